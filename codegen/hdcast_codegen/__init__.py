@@ -1,0 +1,1 @@
+"""Turns the one kernel source into viper and C for a given model."""

@@ -1,0 +1,1 @@
+"""Forecasters that keep learning on a Raspberry Pi Pico."""
