@@ -1,0 +1,1 @@
+"""RegHD and KalmanHD, in floating point and as integer kernels."""

@@ -1,0 +1,55 @@
+"""Encoders in floating point: rows of inputs to hypervectors.
+
+Both rest on cos(z + b)·sin(z) = (sin(2z + b) - sin(b)) / 2, which needs one sine for each term.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
+
+_TERMS_IN_CACHE = 1 << 16
+
+
+def bipolar(values: Floats) -> NDArray[np.float32]:
+    """+1 where a value is positive, -1 elsewhere."""
+    return (values > 0).astype(np.float32) * 2 - 1
+
+
+class ProjectionEncoder:
+    """RegHD's encoder: h = cos(x·B + b)·sin(x·B), for standardised inputs x."""
+
+    def __init__(self, inputs: int, dimensions: int, bandwidth: float, seed: int) -> None:
+        random = np.random.default_rng(seed)
+        spread = bandwidth / np.sqrt(inputs)
+        self.weights = random.normal(0, spread, (inputs, dimensions)).astype(np.float32)
+        self.phases = random.uniform(0, 2 * np.pi, dimensions).astype(np.float32)
+
+    def __call__(self, rows: Floats) -> NDArray[np.float32]:
+        encoded = (2 * rows).astype(np.float32) @ self.weights
+        encoded += self.phases
+        np.sin(encoded, out=encoded)
+        encoded -= np.sin(self.phases)
+        encoded *= 0.5
+        return encoded
+
+
+class WindowEncoder:
+    """KalmanHD's encoder: h = sign Σ cos(xW + b)·sin(xW) over a window x scaled to [0, 1]."""
+
+    def __init__(self, inputs: int, dimensions: int, seed: int) -> None:
+        random = np.random.default_rng(seed)
+        self.weights = random.normal(0, 1, (inputs, dimensions)).astype(np.float32)
+        self.phases = random.uniform(0, 2 * np.pi, (inputs, dimensions)).astype(np.float32)
+
+    def __call__(self, rows: Floats) -> NDArray[np.float32]:
+        doubled = (2 * rows).astype(np.float32)
+        sums = np.empty((len(rows), self.weights.shape[1]), np.float32)
+        ones = np.ones(len(self.weights), np.float32)
+        chunk = max(1, _TERMS_IN_CACHE // self.weights.size)
+        for start in range(0, len(rows), chunk):
+            terms = doubled[start : start + chunk, :, None] * self.weights
+            terms += self.phases
+            np.matmul(ones, np.sin(terms, out=terms), out=sums[start : start + chunk])
+        sums -= ones @ np.sin(self.phases)
+        return bipolar(sums)

@@ -1,0 +1,70 @@
+"""The settings of the two presets, and their limits."""
+
+import dataclasses
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from hdcast.errors import HdcastError
+
+MAX_DIMENSIONS = 16_384
+
+
+def _within(default: float, low: float, high: float) -> Any:
+    return field(default=default, metadata={"limits": (low, high)})
+
+
+def _one_of(*choices: str) -> Any:
+    return field(default=choices[0], metadata={"choices": choices})
+
+
+@dataclass(frozen=True)
+class _Options:
+    def __post_init__(self) -> None:
+        for option in dataclasses.fields(self):
+            value = getattr(self, option.name)
+            if choices := option.metadata.get("choices"):
+                valid, wanted = value in choices, " or ".join(choices)
+            else:
+                low, high = option.metadata["limits"]
+                whole = option.type is int
+                kind = numbers.Integral if whole else numbers.Real
+                valid = isinstance(value, kind) and low <= value <= high
+                wanted = f"a {'whole ' if whole else ''}number from {low:g} to {high:g}"
+            if not valid:
+                raise HdcastError(f"the option {option.name} is {value!r}; use {wanted}")
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """Options by name, as a user gives them."""
+        names = [option.name for option in dataclasses.fields(cls)]
+        if unknown := sorted(set(values) - set(names)):
+            raise HdcastError(f"this preset has no option {unknown[0]!r}; use {', '.join(names)}")
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class RegHDOptions(_Options):
+    """One variant of RegHD. "integer" is the paper's word for full precision."""
+
+    dimensions: int = _within(2000, 1, MAX_DIMENSIONS)
+    models: int = _within(8, 1, 64)
+    clustering: str = _one_of("cosine", "hamming", "naive")
+    query: str = _one_of("integer", "binary")
+    model: str = _one_of("integer", "binary")
+    rate: float = _within(0.5, 1e-4, 1)  # the share of an error that one update removes, at most
+    bandwidth: float = _within(0.5, 0.01, 4)  # the projections' spread, times √inputs
+    temperature: float = _within(0.1, 0.01, 10)
+    passes: int = _within(60, 1, 10_000)
+    tolerance: float = _within(0.01, 0, 1)  # a pass that gains a smaller share has settled
+
+
+@dataclass(frozen=True)
+class KalmanHDOptions(_Options):
+    """One variant of KalmanHD."""
+
+    dimensions: int = _within(500, 1, MAX_DIMENSIONS)
+    form: str = _one_of("binary", "float")
+    rate: float = _within(0.001, 1e-6, 1)  # η
+    memory: float = _within(0.03, 0, 1)  # the weight of the past in the moving variance
