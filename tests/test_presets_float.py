@@ -29,7 +29,7 @@ def both_forms_after_three_series(options, seed):
     matrix = MatrixKalmanHD(fast.encoder, options, np.float64)
     for series, rows in enumerate([300, 40, 150]):
         windows, targets = wavy_windows([seed, series], rows)
-        fast.learn_series(windows, targets)
+        fast.fit([(windows, targets)])
         matrix.start_series()
         for window, query, target in zip(windows, fast.encoder(windows), targets, strict=True):
             matrix.step(window, query.astype(np.float64), target)
@@ -38,7 +38,7 @@ def both_forms_after_three_series(options, seed):
 
 @pytest.mark.parametrize("seed, dimensions", [(0, 500), (1, 33), (2, 64), (3, 7), (4, 200)])
 def test_row_sums_give_the_same_results_as_the_matrix(seed, dimensions):
-    options = KalmanHDOptions(dimensions=dimensions, rate=0.01)
+    options = KalmanHDOptions(dimensions=dimensions, form="binary", rate=0.01)
     learner, matrix = both_forms_after_three_series(options, seed)
     assert np.array_equal(learner.row_sums, matrix.matrix.sum(axis=1))
     assert len(set(learner.row_sums)) > 1
@@ -54,8 +54,31 @@ def test_the_float_form_in_blocks_equals_the_filter_row_by_row(rate):
 
 def test_the_float_form_survives_a_constant_series():
     model = KalmanHD(20, KalmanHDOptions(form="float", rate=1.0))
-    model.learn_series(np.full((500, 20), 0.25), np.full(500, 0.25))
+    model.fit([(np.full((500, 20), 0.25), np.full(500, 0.25))])
     assert model.predict(np.full((1, 20), 0.25)) == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("form", ["stable", "binary", "float"])
+def test_the_chosen_rate_beats_the_mean_and_a_rate_that_is_too_low(form):
+    series, (windows, targets) = [wavy_windows(seed) for seed in range(3)], wavy_windows(9)
+
+    def error(rate):
+        model = KalmanHD(20, KalmanHDOptions(form=form, rate=rate)).fit(series)
+        return np.mean((model.predict(windows) - targets) ** 2)
+
+    assert error(None) < 0.5 * min(targets.var(), error(1e-4))
+
+
+def test_the_stable_form_holds_where_the_published_one_diverges():
+    windows, targets = wavy_windows(0, 3000)
+
+    def worst_error(form):
+        options = KalmanHDOptions(dimensions=100, form=form, rate=0.1)
+        models = [KalmanHD(20, options, seed).fit([(windows, targets)]) for seed in range(5)]
+        return max(np.abs(model.predict(windows) - targets).mean() for model in models)
+
+    assert worst_error("stable") < 0.2
+    assert worst_error("binary") > 1
 
 
 def test_the_encoders_follow_their_equations():

@@ -25,8 +25,9 @@ class ProjectionEncoder:
         self.weights = random.normal(0, spread, (inputs, dimensions)).astype(np.float32)
         self.phases = random.uniform(0, 2 * np.pi, dimensions).astype(np.float32)
 
-    def __call__(self, rows: Floats) -> NDArray[np.float32]:
-        encoded = (2 * rows).astype(np.float32) @ self.weights
+    def __call__(self, rows: Floats) -> Floats:
+        """Hypervectors in the precision of the rows."""
+        encoded = 2 * rows @ self.weights
         encoded += self.phases
         np.sin(encoded, out=encoded)
         encoded -= np.sin(self.phases)

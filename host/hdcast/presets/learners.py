@@ -76,32 +76,41 @@ class CovarianceLearner:
 
 
 class RowSumLearner:
-    """KalmanHD's binary form, which reads its d by d matrix only through the d row sums."""
+    """KalmanHD's binary form, which reads its d by d matrix only through the d row sums.
 
-    def __init__(self, dimensions: int, rate: float) -> None:
+    As published it can diverge: its divisor passes through zero, and a weight whose row sum is
+    negative moves the wrong way. `stable` keeps the divisor positive, leaves those weights alone
+    and lets no update remove more than the whole error.
+    """
+
+    def __init__(self, dimensions: int, rate: float, stable: bool) -> None:
         self.weights = np.zeros(dimensions)
         self.row_sums = np.full(dimensions, float(dimensions))  # whole numbers
         self.rate = rate
+        self.stable = stable
 
     def start_series(self) -> None:
         """The row sums carry over from one series to the next."""
 
     def learn(self, queries: Floats, targets: Floats, variances: Floats) -> None:
-        weights, row_sums = self.weights, self.row_sums
+        weights, row_sums, size = self.weights, self.row_sums, len(self.weights)
         lively = variances >= LEAST_VARIANCE
-        noises = (variances[lively] * len(weights)).tolist()
-        rows = zip(
+        noises = (variances[lively] * size).tolist()
+        ones = np.ones(size)
+        for query, target, noise in zip(
             queries[lively].astype(np.float64), targets[lively].tolist(), noises, strict=True
-        )
-        ones = np.ones(len(weights))
-        for query, target, noise in rows:
+        ):
             forecast = float(query.dot(weights))
-            if abs(target - forecast) <= TOLERATED_ERROR and 0 <= forecast <= 1:
+            error = target - forecast
+            if abs(error) <= TOLERATED_ERROR and 0 <= forecast <= 1:
                 continue
             # The half makes the sign of zero -1, as in the encoder.
             direction = np.copysign(ones, query * row_sums - 0.5)
             total = float(direction.dot(ones))
-            divisor = total + noise
-            if divisor:
-                weights += direction * (self.rate * (target - forecast) / divisor)
+            if self.stable:
+                gain = min(self.rate / (abs(total) + noise), 1 / size)
+                weights += query * (row_sums > 0) * (gain * error)
+                row_sums += direction * total
+            elif divisor := total + noise:
+                weights += direction * (self.rate * error / divisor)
                 row_sums += direction * (total if divisor > 0 else -total)

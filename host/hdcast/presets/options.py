@@ -11,7 +11,7 @@ from hdcast.errors import HdcastError
 MAX_DIMENSIONS = 16_384
 
 
-def _within(default: float, low: float, high: float) -> Any:
+def _within(default: float | None, low: float, high: float) -> Any:
     return field(default=default, metadata={"limits": (low, high)})
 
 
@@ -24,6 +24,8 @@ class _Options:
     def __post_init__(self) -> None:
         for option in dataclasses.fields(self):
             value = getattr(self, option.name)
+            if value is option.default:
+                continue
             if choices := option.metadata.get("choices"):
                 valid, wanted = value in choices, " or ".join(choices)
             else:
@@ -65,6 +67,6 @@ class KalmanHDOptions(_Options):
     """One variant of KalmanHD."""
 
     dimensions: int = _within(500, 1, MAX_DIMENSIONS)
-    form: str = _one_of("binary", "float")
-    rate: float = _within(0.001, 1e-6, 1)  # η
+    form: str = _one_of("stable", "binary", "float")
+    rate: float | None = _within(None, 1e-6, 1)  # η; None chooses it on held-back rows
     memory: float = _within(0.03, 0, 1)  # the weight of the past in the moving variance

@@ -21,7 +21,8 @@ class Clusters:
     def similarities(self, encoded: Floats) -> Floats:
         """Cosines between each query and each centre; on ±1 vectors, 1 - 2·Hamming distance / D."""
         if self.search != "cosine":
-            return bipolar(encoded) @ bipolar(self.centres).T / encoded.shape[1]
+            agreement = bipolar(encoded) @ bipolar(self.centres).T
+            return agreement.astype(encoded.dtype) / encoded.shape[1]
         lengths = np.outer(_lengths(encoded), _lengths(self.centres))
         return encoded @ self.centres.T / np.maximum(lengths, 1e-12)
 

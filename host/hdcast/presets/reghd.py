@@ -36,6 +36,7 @@ class RegHD:
         self, rows: Floats, targets: Floats, progress: Callable[[str], None] | None = None
     ) -> "RegHD":
         """Shuffled passes until the error of a pass settles, or `options.passes` are done."""
+        rows = rows.astype(np.float32)
         fits = len(rows) * self.options.dimensions <= _KEPT_ELEMENTS
         kept = self.encoder(rows) if fits else None
         best, stalled = np.inf, 0
@@ -57,7 +58,7 @@ class RegHD:
         """One pass over the rows, in their order."""
         for start in range(0, len(rows), BATCH):
             batch = slice(start, start + BATCH)
-            self._learn_batch(self.encoder(rows[batch]), targets[batch])
+            self._learn_batch(self.encoder(rows[batch].astype(np.float32)), targets[batch])
 
     def predict(self, rows: Floats) -> Floats:
         forecasts = np.empty(len(rows))
@@ -70,7 +71,9 @@ class RegHD:
         return forecasts
 
     def _queries(self, encoded: Floats) -> Floats:
-        return BINARY_QUERY * bipolar(encoded) if self.options.query == "binary" else encoded
+        if self.options.query == "binary":
+            return BINARY_QUERY * bipolar(encoded).astype(encoded.dtype, copy=False)
+        return encoded
 
     def _searched_models(self) -> Floats:
         return binary_copy(self.models) if self.options.model == "binary" else self.models
