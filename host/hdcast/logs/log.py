@@ -30,13 +30,22 @@ class Request:
     decimal: str | None = None
     timezone: str | None = None
     target_optional: bool = False
+    time_unit: str | None = None
+    """What a time column of small numbers counts: a key of `clock.UNIT_MS`."""
+    text: tuple[str, ...] | None = None
+    """The inputs that hold categories. Reading fills it in, which marks the request resolved."""
 
     def __post_init__(self) -> None:
-        for name in ("target", "inputs", "missing"):
+        for name in ("target", "inputs", "missing", "text"):
             value = getattr(self, name)
             if value is not None:
                 values = [value] if isinstance(value, str | int | float) else value
                 object.__setattr__(self, name, tuple(str(item) for item in values))
+
+    @property
+    def resolved(self) -> bool:
+        """Whether this came from reading an earlier file, so that its names are exact."""
+        return self.text is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +67,11 @@ class Log:
     has_target: bool = True
     wide: bool = False
     period_ms: int | None = None
-    request: Request = Request()
+    request: Request = field(default_factory=Request)
     """The request with what was found filled in, to read later files alike."""
     audit: list[str] = field(default_factory=list)
-    skipped: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
-    """Data rows that have no entry, for lack of a time or a series name."""
+    rows: range = range(0)
+    """The data rows that were read. Events and rows without a time or series have no entry."""
 
     def __len__(self) -> int:
         return len(self.target)

@@ -1,0 +1,183 @@
+"""Numbers, categories and missing values as people spell them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hdcast.errors import HdcastError
+
+# In a column of categories, "none" and "error" are values.
+MISSING_TEXT = frozenset(
+    {"", "-", "--", "---", "\u2013", "\u2014", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan"}
+    | {"null", "\\n", "unavailable"}
+)
+MISSING_NUMBER = MISSING_TEXT | frozenset(
+    {"none", "nil", "nat", "-nan", "missing", "unknown", "undefined", ".", "inf", "-inf", "ovf"}
+)
+SENTINELS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0, -7999.0, -6999.0)
+
+_DIGITS = r"(?:\d{1,3}(?:[.,' \u00a0\u202f\u2019]\d{3})+(?:[.,]\d+)?|\d+[.,]?\d*|[.,]\d+)"
+NUMBER = rf"[-+\u2212\u2013(]?{_DIGITS}(?:[eE][-+]?\d+)?[-)]?"
+QUANTITY = rf"([$€£]?) ?({NUMBER})\s?((?:[%°µμ$€£\ufffd]|[A-Za-z])[A-Za-z/²³]{{0,6}}[23]?)?"
+_EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+(?:[{mark}]\d*)?$"
+_FULL_WIDTH = {chr(0xFEE0 + ord(character)): character for character in "0123456789.,-+"}
+SAMPLE_CELLS = 2000
+
+
+def spread(column: pl.Series) -> pl.Series:
+    """Some filled cells from all over a column."""
+    filled = column.drop_nulls()
+    return filled.gather_every(len(filled) // SAMPLE_CELLS + 1)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How one table writes its values."""
+
+    decimal: str | None = None
+    missing: tuple[str, ...] = ()
+
+    def numbers(self, cells: pl.Series, unit: str = "") -> tuple[NDArray[np.float64], pl.Series]:
+        """The values, NaN where there is none, and the cells that could not be read."""
+        values = cells.cast(pl.Float64, strict=False)
+        unreadable = pl.Series(dtype=pl.String)
+        odd = values.is_null() & cells.is_not_null()
+        if cells.dtype == pl.String and self.decimal == ",":
+            odd |= cells.str.contains(".", literal=True).fill_null(False)
+        array = values.to_numpy(writable=True)
+        if cells.dtype == pl.String and odd.any():
+            text = cells.filter(odd)
+            repaired = self._respelled(text, unit)
+            array[odd.to_numpy()] = repaired.to_numpy()
+            unreadable = text.filter(repaired.is_null())
+            unreadable = unreadable.filter(~self._among(unreadable, MISSING_NUMBER))
+        array[~np.isfinite(array)] = np.nan
+        for word in self.missing:
+            if re.fullmatch(NUMBER, word):
+                array[array == self._sentinel(word)] = np.nan
+        return array, unreadable
+
+    def categories(self, cells: pl.Series) -> NDArray[Any]:
+        text = cells.cast(pl.String)
+        names = text.drop_nulls().unique()
+        names = names.filter(~self._among(names, MISSING_TEXT))
+        codes = text.replace_strict(names, pl.Series(range(len(names))), default=len(names))
+        return np.array([*names, None], object)[codes.to_numpy().astype(np.intp)]
+
+    def unit_if_numeric(self, cells: pl.Series) -> str | None:
+        """The unit that the cells carry, usually "", or None if most of them are text."""
+        if cells.dtype != pl.String:
+            return "" if cells.dtype.is_numeric() or cells.dtype == pl.Boolean else None
+        sample = spread(cells)
+        if sample.cast(pl.Float64, strict=False).null_count() == 0:
+            return ""
+        sample = sample.filter(~self._among(sample, MISSING_NUMBER))
+        parts = sample.str.extract_groups(f"^{QUANTITY}$").struct.unnest()
+        units = (parts["1"] + parts["3"].fill_null("")).drop_nulls()
+        if len(units) * 2 < len(sample):
+            return None
+        named = units.filter(units != "")
+        if len(named) * 2 <= len(units):
+            return ""
+        return str(named[0]) if named.n_unique() == 1 else None
+
+    def _among(self, text: pl.Series, words: frozenset[str]) -> pl.Series:
+        return text.str.to_lowercase().is_in([*words, *(word.lower() for word in self.missing)])
+
+    def _sentinel(self, word: str) -> float:
+        try:
+            return float(word.replace(",", "."))
+        except ValueError:
+            return np.nan
+
+    def _respelled(self, text: pl.Series, unit: str) -> pl.Series:
+        text = _plain_signs(text, unit)
+        unclear = text.filter(text.str.contains(_EITHER_WAY) & text.str.contains(","))
+        if self.decimal is None and len(unclear):
+            raise _ambiguous(unclear[0])
+        cell = pl.col("cell")
+        commas_group = cell.str.contains(_GROUPED.format(group=",", mark="."))
+        points_group = cell.str.contains(_GROUPED.format(group=".", mark=","))
+        if self.decimal == ",":
+            commas_group &= ~cell.str.contains(_EITHER_WAY)
+        else:
+            points_group &= ~cell.str.contains(_EITHER_WAY)
+        plain = (
+            pl.when(commas_group)
+            .then(cell.str.replace_all(",", "", literal=True))
+            .when(points_group)
+            .then(cell.str.replace_all(".", "", literal=True))
+            .otherwise(cell)
+            .str.replace(",", ".", literal=True)
+        )
+        return text.to_frame("cell").select(plain.cast(pl.Float64, strict=False)).to_series()
+
+
+def _plain_signs(text: pl.Series, unit: str = "") -> pl.Series:
+    """Leave only ASCII digits, a leading sign, points and commas in cells that are numbers."""
+    if not text.str.contains(r"[^-0-9.,]|.-").any():
+        return text
+    if unit:
+        text = text.str.strip_prefix(unit).str.strip_suffix(unit).str.strip_chars()
+    signs = {**_FULL_WIDTH, "\u2212": "-", "\u2013": "-"}
+    return (
+        text.str.replace_many(list(signs), list(signs.values()))
+        .str.replace_all(r"[' \u00a0\u202f\u2019](\d{3})\b", "${1}")
+        .str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-${1}${2}")
+    )
+
+
+def find_decimal(columns: Iterable[pl.Series], separator: str, given: str | None) -> str | None:
+    """The decimal mark that the cells prove. `given` decides only where they do not."""
+    samples = [spread(column) for column in columns if column.dtype == pl.String]
+    if not samples:
+        return given
+    cells = _plain_signs(pl.concat(samples).str.extract(f"^{QUANTITY}$", 2).drop_nulls())
+    either_way = cells.str.contains(_EITHER_WAY)
+    unclear, clear = cells.filter(either_way), cells.filter(~either_way)
+    commas = clear.str.contains(r"^[^,]*,[^,.]*$|^[^,]*\..*\.[^,]*$").sum()
+    points = clear.str.contains(r"^[^.]*\.[^,.]*$|^[^.]*,.*,[^.]*$").sum()
+    if commas != points:
+        return "," if commas > points else "."
+    if separator == "," and not unclear.str.contains(",").any():
+        return "." if len(unclear) or given == "." else None
+    # Where semicolons separate, 1.234 beside 987 may well be a whole number.
+    if given is None and separator == ";" and len(unclear):
+        for sample in samples:
+            marked = sample.filter(sample.str.contains(_EITHER_WAY))
+            if len(marked) and sample.str.contains(r"^[1-9]\d\d$").any():
+                raise _ambiguous(marked[0])
+    return given
+
+
+def needs_decimal(columns: Iterable[pl.Series], decimal: str | None) -> bool:
+    """Whether some cell would be refused or misread without knowing the decimal mark."""
+    samples = [spread(column) for column in columns if column.dtype == pl.String]
+    pattern = _EITHER_WAY if decimal == "," else _EITHER_WAY.replace("[.,]", ",")
+    return bool(samples) and pl.concat(samples).str.contains(pattern).any()
+
+
+def find_sentinels(values: NDArray[np.float64]) -> list[str]:
+    """Loggers' usual codes for "no reading" that lie far below all the other values."""
+    if not (values <= max(SENTINELS)).any():
+        return []
+    coded = np.isin(values, SENTINELS)
+    others = values[~coded & ~np.isnan(values)]
+    if not len(others):
+        return []
+    low, high = np.quantile(others, [0, 0.99])
+    far = min(low - 100, low * 2) if low >= 0 else low - max(high - low, 100)
+    return [f"{value:g}" for value in np.unique(values[coded]) if value < far]
+
+
+def _ambiguous(cell: str) -> HdcastError:
+    return HdcastError(
+        f"{cell!r} could have a decimal mark or a thousands separator; "
+        "set --decimal , or --decimal ."
+    )
