@@ -218,19 +218,23 @@ def _counting_columns(sample: Block, free: list[str], spelling: Spelling) -> lis
             usable = (timely or likely) and coarse.any() and coarse.mean() > 0.5
             if usable and (timely or _mostly_rising(values)):
                 return [name]
-        elif timely or (kind == "calendar" and (steps > 0).all()):
-            return [name]
-        elif kind != "calendar" and np.median(values) > 1e9 and _mostly_rising(values):
+        elif timely or _look_like_stamps(values, kind):
             return [name]
     return []
+
+
+def _look_like_stamps(values: NDArray[np.float64], kind: str) -> bool:
+    if kind == "calendar":
+        return bool((np.diff(values) > 0).all())
+    return kind in ("epoch", "digits") and _mostly_rising(values)
 
 
 def _number_kind(name: str, values: NDArray[np.float64], unit: str | None) -> str:
     low, middle, high = np.quantile(values, [0.05, 0.5, 0.95], method="nearest")
     whole = bool((values == np.round(values)).all())
-    if whole and simplified(name) in ("year", "date", "time") and 1700 <= low <= high <= 2100:
-        if simplified(name) == "year" or unit == "calendar" or unit is None:
-            return "calendar"
+    yearly = simplified(name) in ("year", "date") or (simplified(name) == "time" and low < high)
+    if whole and yearly and unit is None and 1700 <= low <= high <= 2100:
+        return "calendar"
     digits = r"(?:19|20)\d\d(?:0[1-9]|1[012])(?:(?:0[1-9]|[12]\d|3[01])(?:[0-5]\d){0,3})"
     digits += "?" if simplified(name) in ("date", "month") else ""
     some = values[:: len(values) // 50 + 1]

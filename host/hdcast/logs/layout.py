@@ -118,27 +118,35 @@ def _filled_width(cells: list[str]) -> int:
 
 
 def _find_separator(lines: list[str], wanted: tuple[str, ...], decimal: str | None) -> str:
-    """The one that leaves the most text in cells that are numbers or times."""
-    lines = [line.strip() for line in lines if re.search(r"\d|[^\W\d]", line)]
+    """The one that gives a header with a wanted name, and most digits in numbers and times."""
+    lines = [line[:2000] for line in lines if re.search(r'[\w"]', line)]
     lines = [line for line in lines if not re.match(COMMENT, line)]
-    sample = lines[len(lines) // 2 :]
-    sample = [line[:2000] for line in sample[:: len(sample) // 20 + 1]]
-    if sample and all(_kind(line.strip('"')) in ("number", "missing") for line in sample):
-        names = {simplified(name) for name in wanted if not name.isdecimal()}
-        words = [line for line in lines if _kind(line) == "word"]
+    names = _simple_names(wanted)
+    sample = lines if len(lines) < 40 else lines[len(lines) // 2 :][:40]
+    cells = [line.strip(' "') for line in lines[len(lines) // 2 :][:40]]
+    if cells and all(_kind(cell) in ("number", "missing") for cell in cells):
+        words = [line for line in lines[:40] if _kind(line) == "word"]
         named = any(simplified(line) in names and "," not in line for line in words)
         if named or (decimal == "," and not any(re.search("[,; ]", line) for line in words)):
             return ONE_COLUMN
 
-    def score(separator: str) -> int:
+    def score(separator: str) -> tuple[bool, int]:
         rows = [cells for _, cells in records(sample, separator)]
+        rows = rows[len(rows) // 2 :]
         if separator != ONE_COLUMN and sum(len(cells) > 1 for cells in rows) * 2 <= len(rows):
-            return -1
+            return False, -1
+        widths = set(map(len, rows))
+        top = (cells for _, cells in records(lines[:10], separator) if len(cells) in widths)
+        headed = any(simplified(cell) in names for cells in top for cell in cells)
         values = (cell for cells in rows for cell in cells if _kind(cell) in _KINDS)
-        return sum(sum(map(str.isdecimal, cell)) for cell in values)
+        digits = sum(sum(map(str.isdecimal, cell)) for cell in values)
+        return headed and digits > 0 and separator != SPACES, digits
 
-    best = max(["\t", ";", "|", ",", ONE_COLUMN, SPACES], key=score)
-    return best
+    return max(["\t", ";", "|", ",", ONE_COLUMN, SPACES], key=score)
+
+
+def _simple_names(wanted: tuple[str, ...]) -> set[str]:
+    return {simple for simple in map(simplified, wanted) if simple and not simple.isdecimal()}
 
 
 def _column_kinds(rows: list[list[str]]) -> list[str]:
@@ -210,7 +218,7 @@ def _numbers_as_names(rows: list[list[str]]) -> bool:
 def _pick_header(
     above: list[tuple[int, list[str]]], width: int, wanted: tuple[str, ...]
 ) -> tuple[int, list[str]] | None:
-    names = {simplified(name) for name in wanted if not name.isdecimal()} - {""}
+    names = _simple_names(wanted)
 
     def rank(row: tuple[int, list[str]]) -> tuple[bool, bool, bool, int]:
         cells = row[1]

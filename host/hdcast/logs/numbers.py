@@ -169,7 +169,7 @@ def find_sentinels(values: NDArray[np.float64]) -> list[str]:
         return []
     coded = np.isin(values, SENTINELS)
     others = values[~coded & ~np.isnan(values)]
-    if not len(others):
+    if len(others) < 5:
         return []
     low, high = np.quantile(others, [0, 0.99])
     far = min(low - 100, low * 2) if low >= 0 else low - max(high - low, 100)

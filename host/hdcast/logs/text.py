@@ -17,6 +17,7 @@ from hdcast.errors import HdcastError
 from hdcast.logs import limits
 
 BLOCK_BYTES = 4 << 20
+BULK_BYTES = 4096
 QUOTED_LINES = 20  # a quote that stays open for longer is a stray one
 PIPE_PAUSE_SECONDS = 0.002
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -26,7 +27,7 @@ def read_blocks(path: str, wanted: tuple[str, ...], notes: list[str]) -> Iterato
     """Text in blocks of lines that each end in LF. `wanted` picks the sheet of a workbook."""
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            yield from _whole_lines(_unpacked(file, wanted, notes))
+            yield from _whole_lines(_unpacked(file, wanted, notes), live=not file.seekable())
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise HdcastError(f"{path} is a damaged gzip file ({error}); copy it again") from error
     except OSError as error:
@@ -57,7 +58,7 @@ def _read_waiting(pipe: Any, size: int) -> bytes:
     return bytes(data)
 
 
-def _whole_lines(chunks: Iterator[bytes]) -> Iterator[str]:
+def _whole_lines(chunks: Iterator[bytes], live: bool) -> Iterator[str]:
     decode = codecs.getincrementaldecoder("utf-8-sig")(errors="replace").decode
     rest, after_return, first = "", False, True
     for chunk in chunks:
@@ -71,7 +72,7 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[str]:
             text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
         text = rest + text
         end = text.rfind("\n") + 1
-        if len(chunk) == BLOCK_BYTES:
+        if not live or len(chunk) >= BULK_BYTES:  # never hold back a line that came alone
             end = _outside_quotes(text, end)
         rest = text[end:]
         limits.check_line(len(text) - text.rfind("\n") - 1)
@@ -104,7 +105,7 @@ def _sheet_as_csv(file: io.BytesIO, wanted: tuple[str, ...], notes: list[str]) -
         workbook = CalamineWorkbook.from_filelike(file)
         chosen = None
         for name in workbook.sheet_names:
-            sheet = workbook.get_sheet_by_name(name)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
             limits.check_held(sheet.height, sheet.width)
             top = str(sheet.to_python(nrows=50)).casefold()
             if any(word.casefold() in top for word in wanted):
