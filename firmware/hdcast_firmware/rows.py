@@ -1,0 +1,122 @@
+"""The hot path: row frames in, forecast frames out, with no allocation."""
+
+import sys
+
+from hdcast_firmware import frames, protocol
+from hdcast_firmware.session import Session
+
+if sys.implementation.name != "micropython":
+    from collections.abc import Callable
+    from typing import Any
+
+    from hdcast_firmware.cpython import const, micropython, ptr8, ptr16, ptr32
+
+# Viper folds only this file's constants; a test holds them to their sources.
+_SEQUENCE = const(0)
+_FRAME_CRC = const(1)
+_SEQUENCE_MASK = const(0x3FFFFFFF)
+_OUT_OF_SEQUENCE = const(2)
+_OUT_OF_RANGE = const(3)
+_LIMIT = const(0x1FFFFFFF)
+_TIME_MODULUS = const(604_800_000)
+
+_TIME_WORD = const(2)  # of a request: sequence; frozen and series; time; inputs; reading
+_LINES_A_TICK = const(32)
+_IDLE_MS = const(1000)
+
+
+class Rows:
+    """Serves a run of rows of one kind. A row's length is fixed, so it takes two reads.
+
+    `tick` is called every few rows, and `idle` after each second of silence.
+    """
+
+    def __init__(
+        self, session: Session, port: "Any", tick: "Callable[[], None]", idle: "Callable[[], None]"
+    ) -> None:
+        self.module, self.model, self.ledger = session.module, session.model, session.store.ledger
+        self.port, self.tick, self.idle = port, tick, idle
+        self.request_bytes = 16 + 4 * len(self.module.INPUTS)
+        self.request = bytearray(self.request_bytes + 4)
+        self.line = bytearray(frames.line_size(self.request_bytes))
+        self.line_start, self.line_rest = memoryview(self.line)[:2], memoryview(self.line)[2:]
+        self.reply = bytearray(4 + 4 * self.module.OUTPUT_WORDS)
+        self.reply_line = bytearray(frames.line_size(len(self.reply)))
+
+    @micropython.viper
+    def serve(self, letter: int, crc: int, keep_reading: bool) -> int:
+        """Answer the row in `request`, and then those that follow on the port.
+
+        Returns how many bytes of something else are in `line`, or minus the reason for
+        refusing `request`. One long function, because a viper call costs 500 cycles.
+        """
+        wait, read, write = self.port.wait, self.port.readinto, self.port.write
+        decode, decoding = frames.decode, frames.DECODING
+        encode, encoding = frames.encode, frames.ENCODING
+        line, line_start, line_rest = self.line, self.line_start, self.line_rest
+        request, reply, reply_line = self.request, self.reply, self.reply_line
+        module, step = self.module, self.model.step_fixed
+        state, ledger = ptr32(self.model.words), ptr32(self.ledger)
+        text, outputs = ptr8(line), ptr32(reply)
+        halves, words = ptr16(request), ptr32(request)
+        request_bytes, line_bytes = int(self.request_bytes), int(len(line))  # noqa: RUF046
+        frozen_at, series_at = int(module.FROZEN_AT), int(module.SERIES_AT)
+        time_at, inputs_at = int(module.TIME_AT), int(module.INPUTS_AT)
+        outputs_at, output_words = int(module.OUTPUTS_AT), int(module.OUTPUT_WORDS)
+        series_count = int(len(module.SERIES) or 1)
+        missing = int(module.MISSING)
+        reading_word = (request_bytes >> 2) - 1
+        ptr16(reply_line)[0] = 0x3A | (letter | int(protocol.LOWER_CASE)) << 8
+        value = 0
+        while True:
+            sequence = words[0]
+            if sequence == (ledger[_SEQUENCE] + 1) & _SEQUENCE_MASK:
+                if halves[2] > 1 or halves[3] >= series_count:
+                    return -_OUT_OF_RANGE
+                for at in range(_TIME_WORD, reading_word + 1):
+                    # In halves, because x64 viper loads words without their sign.
+                    value = (halves[2 * at + 1] ^ 0x8000) - 0x8000 << 16 | halves[2 * at]
+                    if at == _TIME_WORD:
+                        in_range = value >= 0 and value < _TIME_MODULUS
+                    else:
+                        in_range = value >= -_LIMIT and value <= _LIMIT
+                    if not in_range and value != missing:
+                        return -_OUT_OF_RANGE
+                state[frozen_at] = halves[2]
+                state[series_at] = halves[3]
+                state[time_at] = words[_TIME_WORD]
+                for at in range(reading_word - _TIME_WORD - 1):
+                    state[inputs_at + at] = words[_TIME_WORD + 1 + at]
+                step(value)
+                ledger[_SEQUENCE] = sequence
+                ledger[_FRAME_CRC] = crc
+            elif sequence != ledger[_SEQUENCE] or crc != ledger[_FRAME_CRC]:
+                return -_OUT_OF_SEQUENCE
+            # The outputs are part of the state, so a repeated row gets the same reply.
+            outputs[0] = sequence
+            for at in range(output_words):
+                outputs[at + 1] = state[outputs_at + at]
+            encode(encoding, 4 + 4 * output_words, reply_line, reply)
+            write(reply_line)
+            if sequence & _LINES_A_TICK - 1 == 0:
+                self.tick()
+            if not keep_reading:
+                return 0
+
+            silent = True
+            while silent:
+                for _ in wait(_IDLE_MS):
+                    silent = False
+                if silent:
+                    self.idle()
+            count = int(read(line_start))
+            if count != 2 or text[0] != 0x3A or text[1] != letter:
+                return count
+            rest = read(line_rest)
+            if rest:  # None if a UART has timed out
+                count += int(rest)
+            if count != line_bytes or text[count - 1] != 0x0A:
+                return count
+            crc = int(decode(decoding, request_bytes, line, request))
+            if crc < 0:
+                return count
