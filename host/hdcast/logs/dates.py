@@ -1,5 +1,6 @@
 """Dates and times of day as people spell them."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,15 +43,16 @@ _MONTH_NAMES = (
     "jul lug", "aug aoû ago", "sep set", "oct okt ott", "nov", "dec dez déc dic",
 )  # fmt: skip
 _MONTHS = {name: n for n, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
-_ISO_FORMATS = {
-    r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$": "%Y-%m-%d %H:%M:%S",
-    r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d$": "%Y-%m-%dT%H:%M:%S",
-    r"^\d{4}-\d\d-\d\d \d\d:\d\d$": "%Y-%m-%d %H:%M",
-    r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+$": "%Y-%m-%d %H:%M:%S%.f",
-    r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+$": "%Y-%m-%dT%H:%M:%S%.f",
-    r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$": "%Y-%m-%dT%H:%M:%SZ",
-    r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+Z$": "%Y-%m-%dT%H:%M:%S%.fZ",
+_COMMON_DATES = {
+    None: ("%Y-%m-%d", "%Y/%m/%d"),
+    "dmy": ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"),
+    "mdy": ("%m/%d/%Y",),
 }
+_COMMON_TIMES = (
+    " %H:%M",
+    *(f"{t}%H:%M:%S{f}{z}" for t in " T" for f in ("", "%.f") for z in ("", "Z")),
+)
+_ROWS_AT_ONCE = 250_000  # bounds the memory that the general pattern takes
 
 
 @dataclass(frozen=True)
@@ -73,24 +75,33 @@ def milliseconds(moments: pl.Series) -> NDArray[np.float64]:
 def parse_stamps(cells: pl.Series, order: str | None) -> Stamps:
     """`order` is "dmy", "mdy" or "ymd", for dates that do not settle it themselves."""
     stamps = Stamps.local(np.full(len(cells), np.nan))
-    first = cells.drop_nulls().head(1)
-    for pattern, form in _ISO_FORMATS.items():
-        if first.str.contains(pattern).any():  # several times faster than the general pattern
-            exact = cells.set(~cells.str.contains(pattern).fill_null(False), None)
-            stamps.wall[:] = milliseconds(
-                exact.str.to_datetime(form, time_unit="ms", strict=False, cache=False)
-            )
-            stamps.offset[:] = 0 if form.endswith("Z") else np.nan
-            break
-    rest = np.isnan(stamps.wall) & cells.is_not_null().to_numpy()
-    if rest.any():
-        parts = _parts(cells.filter(rest))
+    if common := _common_form(cells.drop_nulls().first(), order):
+        form, pattern = common  # polars reads a fixed form several times faster than _STAMP
+        moments = cells.str.to_datetime(form, time_unit="ms", strict=False, cache=False)
+        exact = cells.str.contains(pattern).fill_null(False).to_numpy()
+        stamps.wall[exact] = milliseconds(moments)[exact]
+        stamps.offset[:] = 0 if form.endswith("Z") else np.nan
+    unread = np.flatnonzero(np.isnan(stamps.wall) & cells.is_not_null().to_numpy())
+    for start in range(0, len(unread), _ROWS_AT_ONCE):
+        rest = unread[start : start + _ROWS_AT_ONCE]
+        parts = _parts(cells[rest])
         stamps.wall[rest] = _days(parts, order) + _clock(parts)
         zone = _number(parts["zone_hour"]) * 60 + _number(parts["zone_minute"], 0)
         zone[(parts["sign"] == "-").fill_null(False).to_numpy()] *= -1
         zone[np.isnan(zone) & parts["utc"].is_not_null().to_numpy()] = 0
         stamps.offset[rest] = zone * 60_000
     return stamps
+
+
+def _common_form(cell: object, order: str | None) -> tuple[str, str] | None:
+    """The cell's strptime format, and a pattern for what is in exactly that format."""
+    for date in (*_COMMON_DATES[None], *_COMMON_DATES.get(order, ())):
+        for time in _COMMON_TIMES:
+            pattern = re.escape(date + time).replace("%Y", r"\d{4}").replace(r"%\.f", r"\.\d+")
+            pattern = "^" + re.sub("%.", r"\\d\\d", pattern).replace("\\ ", " ") + "$"
+            if re.match(pattern, str(cell)):
+                return date + time, pattern
+    return None
 
 
 def parse_times_of_day(cells: pl.Series) -> NDArray[np.float64]:
@@ -101,6 +112,8 @@ def parse_times_of_day(cells: pl.Series) -> NDArray[np.float64]:
 
 def find_order(cells: pl.Series, day_first: bool | None) -> str | None:
     """The order of day, month and year, or None if no cell depends on it."""
+    if not cells.str.contains(r"^[A-Za-z]").any():
+        cells = cells.str.head(12).unique(maintain_order=True)
     dates = cells.str.extract(r"^(?:[A-Za-z]+,? )?(\d\d?[-/. ]+\d\d?[-/. ]+\d{1,4})", 1)
     dates = dates.drop_nulls().unique(maintain_order=True)
     if dates.is_empty():

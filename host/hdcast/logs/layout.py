@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,6 +43,8 @@ class Layout:
     """The other lines above the data."""
     starts_with_value: bool
     """Whether the first column holds times or numbers, so that "Total" there is a label."""
+    empty_lines_are_cells: bool
+    """As a spreadsheet saves a single column, unless every other line is empty."""
 
 
 @lru_cache(maxsize=4096)
@@ -50,6 +53,7 @@ def _kind(cell: str) -> str:
         return "missing"
     if len(cell) > 80:
         return "word"
+    cell = unicodedata.normalize("NFKC", cell)
     return next((kind for kind, pattern in _KINDS.items() if pattern.match(cell)), "word")
 
 
@@ -88,6 +92,8 @@ def find_layout(lines: list[str], wanted: tuple[str, ...], decimal: str | None) 
         return None
     if start == 0 and _numbers_as_names(body):
         start = 1
+    elif start and _dashes_as_units([cells for _, cells in rows[start:]]):
+        start += 1
     above, data = rows[:start], [cells for _, cells in rows[start:]]
     width = sorted(map(_filled_width, data))[len(data) // 2]
     header = _pick_header(above, width, wanted)
@@ -110,6 +116,8 @@ def find_layout(lines: list[str], wanted: tuple[str, ...], decimal: str | None) 
         first_data_line=rows[start][0],
         preamble=[lines[at] for at, cells in above if (at, cells) != header],
         starts_with_value=kinds[0] in _KINDS,
+        empty_lines_are_cells=separator == ONE_COLUMN
+        and (len(data) < 4 or rows[-1][0] - rows[start][0] < 2 * (len(data) - 1)),
     )
 
 
@@ -213,6 +221,11 @@ def _numbers_as_names(rows: list[list[str]]) -> bool:
     if len(first) < 2 or len(rows) < 2 or not rising(first) or any(map(rising, rows[1:6])):
         return False
     return len(first) > 7 or first == [str(number) for number in range(len(first))]
+
+
+def _dashes_as_units(rows: list[list[str]]) -> bool:
+    """Whether the first row is like -,-,- in a file that marks no missing value that way."""
+    return set(rows[0]) - {""} == {"-"} and len(rows) > 1 and not any("-" in r for r in rows[1:])
 
 
 def _pick_header(

@@ -51,7 +51,7 @@ def find_series(
     frame = frame.filter(np.isfinite(wall))
     stamps = frame[""].n_unique()
     repeats = len(frame) - stamps
-    if repeats < 0.3 * len(frame):
+    if repeats <= 0.3 * len(frame):
         return by_name[:1]
 
     def explains(names: list[str]) -> bool:

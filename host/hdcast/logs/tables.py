@@ -92,26 +92,13 @@ def _text_table(path: str, request: Request) -> Table:
 
 def _split(texts: Iterator[str], layout: Layout, ignored: Counter[str]) -> Iterator[Block]:
     separator = re.escape(layout.separator) if layout.separator not in " \t\x1f" else r"\t"
-    single = layout.separator == ONE_COLUMN
-    others = {"comment": COMMENT, "blank": r"^\s*$" if single else rf'^[\s"{separator}]*$'}
-    if layout.starts_with_value and not single:
-        others["totals"] = rf'^"?{_SUMMARY}:?"?\s*(?:{separator}| )'
-    held_blanks = ""
-    for text in texts:
-        if single:
-            # With one column, an empty line is an empty cell, unless only empty lines follow.
-            text = held_blanks + text
-            filled = text.rstrip()
-            held_blanks = "\n" * (text.count("\n", len(filled)) - bool(filled))
-            if not filled:
-                continue
-            text = filled + "\n"
+    one_column = layout.separator == ONE_COLUMN
+    others = {"comment": COMMENT, "blank": r"^\s*$" if one_column else rf'^[\s"{separator}]*$'}
+    if layout.starts_with_value:
+        others["totals"] = rf'^"?{_SUMMARY}:?"?\s*(?:{separator}| |$)'
+    for text in _with_empty_cells(texts) if layout.empty_lines_are_cells else texts:
         lines = pl.Series([text[:-1]]).str.split("\n").explode()
         limits.check_line(lines.str.len_bytes().max())  # type: ignore[arg-type]
-        if single:
-            lines = (
-                lines.str.replace(r"^\s*$", '""') if lines.str.contains(r"^\s*$").any() else lines
-            )
         if lines.str.contains("|".join(others.values())).any():
             for kind, pattern in others.items():
                 found = lines.str.contains(pattern)
@@ -123,6 +110,17 @@ def _split(texts: Iterator[str], layout: Layout, ignored: Counter[str]) -> Itera
             lines = lines.filter(~repeated)
         if len(lines):
             yield _cells(lines, layout)
+
+
+def _with_empty_cells(texts: Iterator[str]) -> Iterator[str]:
+    """Write each empty line as an empty cell, once a line that is not empty follows it."""
+    held = ""
+    for text in texts:
+        text = held + text
+        filled = text.rstrip()
+        held = "\n" * (text.count("\n", len(filled)) - bool(filled))
+        if filled:
+            yield re.sub(r"(?m)^$", '""', filled) + "\n"
 
 
 def _cells(lines: pl.Series, layout: Layout) -> Block:
