@@ -1,0 +1,44 @@
+"""UF2 files packed field by field from the specification, with no help from the project."""
+
+import struct
+
+FLASH = 0x10000000
+
+
+def block(address, payload, number, total, family, flags=0x2000):
+    header = b"UF2\n" + struct.pack("<7I", 0x9E5D5157, flags, address, 256, number, total, family)
+    return header + payload.ljust(476, b"\0") + struct.pack("<I", 0x0AB16F30)
+
+
+def uf2(program, family):
+    starts = range(0, len(program), 256)
+    return b"".join(
+        block(FLASH + at, program[at : at + 256], at // 256, len(starts), family) for at in starts
+    )
+
+
+ERRATUM = block(0x10FFFF00, b"\xef" * 256, 0, 2, 0xE48BFF57, flags=0xA000)
+
+
+def stand_in_firmware(board, banner=b"MicroPython v1.25.0 on 2025-04-15"):
+    """No code, but the banner and the binary info that say what firmware this is."""
+    header = struct.pack("<5I", 0x7188EBF2, FLASH + 0x200, FLASH + 0x204, 0, 0xE71AA390)
+    entry = struct.pack(
+        "<H2s4IH", 7, b"MP", 0, board.filesystem_start, board.filesystem_bytes, 0, 3
+    )
+    program = (bytes(0x1D4) + header).ljust(0x200) + struct.pack("<I", FLASH + 0x204) + entry
+    lead = ERRATUM if board.core == "Cortex-M33" else b""
+    return lead + uf2((program + banner).ljust(5000, b"\x55"), board.uf2_family)
+
+
+def flash_with(data, flash):
+    """Write a UF2 file to `flash` as the boot ROM does, checking what the ROM relies on."""
+    data = data.removeprefix(ERRATUM)
+    written = []
+    for number, at in enumerate(range(0, len(data), 512)):
+        address, size, *place = struct.unpack_from("<4I", data, at + 12)
+        assert (size, place) == (256, [number, len(data) // 512])
+        flash[address - FLASH : address - FLASH + size] = data[at + 32 : at + 32 + size]
+        written.append(address)
+    assert len(set(written)) == 16 * len({address // 4096 for address in written})
+    return flash
