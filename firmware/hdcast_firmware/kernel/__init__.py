@@ -1,0 +1,1 @@
+"""The integer kernel, written once. `language` describes the subset of Python that it uses."""

@@ -1,0 +1,131 @@
+"""The subset of Python that kernels are written in, and its primitives.
+
+Every function takes the machine `m`. An attribute of `m` is a constant of the model, a read-only
+table or a field of the state. The generator inlines every call and works out whatever depends on
+constants alone, so such code may be any Python. What remains for the board may use:
+
+- `int` with + - * << >> & | ^ and unary minus. It must provably stay within 32 bits.
+- `u32`, packed bits, with & | ^, tests for zero and the primitives below.
+- `if`, with comparisons, `and`, `or` and `not`; `return` outside loops.
+- `for i in range(CONSTANT)` and `for bit in set_bits(word)`, which stay loops and may `break`.
+  A loop or list comprehension over any other constant iterable, such as `unrolled(n)`, is unrolled.
+- `array[i]`, `record_array[i].lane`, and `array[start:]`, a view that costs one pointer.
+
+The prover follows the range of each local through branches and loops. It knows a field only by its
+declared bounds, so load a field into a local before testing it, and clamp what you store.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+u32 = int
+INT_MIN = -(1 << 31)
+INT_MAX = (1 << 31) - 1
+BIT_HASH = 0x077CB531  # a de Bruijn sequence: its 32 shifts differ in their top five bits
+
+
+class Lane(NamedTuple):
+    """One word of a field's element, with the bounds that every stored value keeps."""
+
+    name: str
+    low: int
+    high: int
+    initial: int = 0
+    packed: bool = False  # u32 bits, stored as the int32 of the same pattern
+
+
+class Field(NamedTuple):
+    """A part of the state. With several lanes it is an array of records."""
+
+    name: str
+    lanes: tuple[Lane, ...]
+    meaning: str
+    size: int | None = None  # None for a scalar
+    per_series: bool = False  # the kernel sees the copy of the series in `m.selected`
+
+
+def ints(low: int = INT_MIN, high: int = INT_MAX, initial: int = 0) -> tuple[Lane, ...]:
+    return (Lane("", low, high, initial),)
+
+
+PACKED = (Lane("", INT_MIN, INT_MAX, packed=True),)
+
+
+class Array(Protocol):
+    """A table, a field or a view of either. Its elements are integers or records."""
+
+    def __getitem__(self, index: int | slice) -> Any: ...
+    def __setitem__(self, index: int, value: int) -> None: ...
+
+
+def clamp(value: int, low: int, high: int) -> int:
+    """Saturate between constants. A span of a power of two values is cheapest in viper."""
+    return max(low, min(high, value))
+
+
+def bit_slot(position: int) -> int:
+    """The number by which `set_bits` reports the bit at `position`."""
+    return (BIT_HASH << position) >> 27 & 31
+
+
+def set_bits(word: u32) -> Iterator[int]:
+    """Yield `bit_slot` of each set bit. Data kept in slot order needs no count of zeros."""
+    return (bit_slot(position) for position in range(32) if word >> position & 1)
+
+
+def popcount(word: u32) -> int:
+    return word.bit_count()
+
+
+def bits_at(word: u32, shift: int, count: int) -> int:
+    """The `count` bits from bit `shift` up. `count` is a constant below 30."""
+    return word >> shift & (1 << count) - 1
+
+
+def to_bits(value: int, shift: int = 0) -> u32:
+    """A value that is not negative as packed bits from bit `shift` up. It must fit in 32."""
+    return value << shift
+
+
+# The rest is written in the subset itself.
+
+
+def unrolled(count: int) -> tuple[int, ...]:
+    return tuple(range(count))
+
+
+def shift_to_nearest(value: int, bits: int) -> int:
+    """Divide by 2**bits, for bits above 0; ties round up."""
+    return (value + (1 << (bits - 1))) >> bits
+
+
+def magnitude(value: int) -> int:
+    if value < 0:
+        value = -value
+    return value
+
+
+def smaller(value: int, other: int) -> int:
+    if value > other:
+        value = other
+    return value
+
+
+def larger(value: int, other: int) -> int:
+    if value < other:
+        value = other
+    return value
+
+
+def reciprocal(value: int) -> int:
+    """1 / value within about 1%, for a Q14 value of at least 1. The result is Q14."""
+    value = clamp(value, 1 << 14, (1 << 30) - 1)
+    halvings = 0
+    if value >> 15:
+        for bits in (8, 4, 2, 1):
+            if value >> (14 + bits):
+                value >>= bits
+                halvings += bits
+    fraction = value & 16383
+    # The parabola with the least relative error on [1, 2).
+    return (16219 - ((13240 - (fraction * 5296 >> 14)) * fraction >> 14)) >> halvings

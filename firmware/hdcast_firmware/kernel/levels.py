@@ -1,0 +1,279 @@
+"""The default core: a linear term, the level encoder, and a Kalman filter on their weights.
+
+The trained weights are tables and never change. The filter learns corrections to them, which
+count only while they help and are dropped once they clearly hurt.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from hdcast_firmware.kernel.frame import SCORE_MAX, SPREAD_BITS, Frame, Ring, Signal
+from hdcast_firmware.kernel.history import (
+    past_reading,
+    place,
+    read,
+    recall,
+    remember,
+    set_estimate,
+)
+from hdcast_firmware.kernel.language import (
+    PACKED,
+    Array,
+    Field,
+    Lane,
+    clamp,
+    ints,
+    larger,
+    magnitude,
+    reciprocal,
+    set_bits,
+    shift_to_nearest,
+    smaller,
+    unrolled,
+)
+from hdcast_firmware.kernel.tracking import ERROR_MAX, saving, stake, usual_error
+
+FEATURE_BITS = 6  # a term's feature is Q6, scaled so that its usual size is about 1
+FEATURE_MAX = 511
+WEIGHT_BITS = 6  # corrections and the bits' trained weights are Q6 readings
+TERM_WEIGHT_LIMIT = 1 << 20
+VARIANCE_BITS = 24  # variances are Q24 multiples of the measurement noise
+VARIANCE_MAX = (1 << 20) - 1
+OFFSET_LIMIT = 1 << 25
+
+# Entries of the table `learner`, all Q24 variances.
+START_VARIANCE, STEADY_NOISE, DRIFT_NOISE = range(3)
+
+
+class Term(Signal, Protocol):
+    """A signal in the linear term, saturated to `low`..`high`. Its feature drops `shift` bits."""
+
+    low: int
+    high: int
+    shift: int
+
+
+class Channel(Signal, Ring, Protocol):
+    """A signal cut into levels by 2**depth - 1 thresholds, with a ring of its past levels."""
+
+    depth: int
+    thresholds_at: int
+
+
+class Binding(Protocol):
+    """A channel's level `lag` steps ago picks a row of masks, one for each of `words`."""
+
+    channel: int
+    lag: int
+    rows_at: int
+    words: Sequence[int]
+
+
+class Levels(Frame, Protocol):
+    # Constants
+    terms: Sequence[Term]
+    term_bits: int  # the fractional bits of `term_weights`
+    channels: Sequence[Channel]
+    bindings: Sequence[Binding]
+    words: int
+    # Tables
+    term_weights: Array
+    bit_weights: Array
+    thresholds: Array
+    rows: Array
+    masks: Array
+    learner: Array
+    # State: see `fields`
+    trained: Array
+    correction: int
+    bit_variance: int
+    contests: Array
+    term_cells: Array
+    bit_cells: Array
+    features: Array
+    queries: Array
+    levels: Array
+
+
+def bit_weight_limit(words: int) -> int:
+    """A power of two small enough that the weights of all bits add up within 2**29."""
+    return min(TERM_WEIGHT_LIMIT, 1 << (24 - (max(words, 1) - 1).bit_length()))
+
+
+def fields(m: Levels) -> list[Field]:
+    def cells(name: str, limit: int, count: int) -> Field:
+        lanes = (Lane("weight", -limit, limit - 1), Lane("variance", 0, VARIANCE_MAX))
+        return Field(name, lanes, "corrections, Q6, and their variances, Q24", m.horizon * count)
+
+    offset = ints(-OFFSET_LIMIT, OFFSET_LIMIT - 1)
+    contest = (Lane("lead", -SCORE_MAX, SCORE_MAX), Lane("relief", -(1 << 24), (1 << 24) - 1))
+    feature = ints(-FEATURE_MAX - 1, FEATURE_MAX)
+    level = ints(0, max(((1 << channel.depth) - 1 for channel in m.channels), default=0))
+    levels = sum(channel.size for channel in m.channels)
+    return [
+        Field("correction", offset, "the corrections' sum for the query last weighed"),
+        Field("bit_variance", ints(0, (1 << 28) - 1), "its set bits' variances, Q20"),
+        Field("contests", contest, "by horizon: what the corrections save", m.horizon),
+        Field("trained", offset, "the trained sums", m.pending * m.horizon, per_series=True),
+        Field("features", feature, "the terms, Q6", m.pending * len(m.terms), per_series=True),
+        Field("queries", PACKED, "the hypervectors", m.pending * m.words, per_series=True),
+        cells("term_cells", TERM_WEIGHT_LIMIT, len(m.terms)),
+        cells("bit_cells", bit_weight_limit(m.words), 32 * m.words),
+        Field("levels", level, "a ring for each channel", levels, per_series=True),
+    ]
+
+
+def predict(m: Levels) -> None:
+    newest = past_reading(m, 0) if m.forecasts else 0
+    encode(m, newest)
+    values = [clamp(read(m, term, newest), term.low, term.high) for term in m.terms]
+    features = features_at(m, 0)
+    for index, term in enumerate(m.terms):
+        features[index] = values[index] >> term.shift
+    for ahead in range(m.horizon):
+        weights = m.term_weights[ahead * len(m.terms) :]
+        linear = 1 << m.term_bits >> 1
+        for index, value in enumerate(values):
+            linear += value * weights[index]
+        bits = weigh(m, ahead, 0)
+        trained = (linear >> m.term_bits) + shift_to_nearest(bits, WEIGHT_BITS)
+        trained = clamp(trained, -OFFSET_LIMIT, OFFSET_LIMIT - 1)
+        m.trained[place(m, m.pending, 0) * m.horizon + ahead] = trained
+        if m.contests[ahead].lead > 0:
+            trained += m.correction
+        set_estimate(m, ahead, newest + trained)
+
+
+def features_at(m: Levels, lag: int) -> Array:
+    return m.features[place(m, m.pending, lag) * len(m.terms) :]
+
+
+def query_at(m: Levels, lag: int) -> Array:
+    return m.queries[place(m, m.pending, lag) * m.words :]
+
+
+def level_of(m: Levels, channel: Channel, value: int) -> int:
+    """How many of the channel's thresholds `value` has reached."""
+    level = 0
+    for bit in reversed(range(channel.depth)):
+        if m.thresholds[level + (channel.thresholds_at + (1 << bit) - 1)] <= value:
+            level += 1 << bit
+    return level
+
+
+def mask_row(m: Levels, binding: Binding) -> Array:
+    level = recall(m, m.levels, m.channels[binding.channel], binding.lag)
+    return m.masks[m.rows[level + binding.rows_at] :]
+
+
+def encode(m: Levels, newest: int) -> None:
+    """Bind the inputs' hypervectors: one AND settles 32 dimensions."""
+    for channel in m.channels:
+        level = level_of(m, channel, read(m, channel, newest))
+        remember(m, m.levels, channel, level)
+    rows = [mask_row(m, binding) for binding in m.bindings]
+    query = query_at(m, 0)
+    for word in unrolled(m.words):
+        users = users_of(word, m.bindings)
+        bits = rows[users[0][0]][users[0][1]]
+        for binding_index, column in users[1:]:
+            bits &= rows[binding_index][column]
+        query[word] = bits
+
+
+def users_of(word: int, bindings: Sequence[Binding]) -> list[tuple[int, int]]:
+    """The bindings that have a mask for `word`, and where in their rows it is."""
+    return [(index, b.words.index(word)) for index, b in enumerate(bindings) if word in b.words]
+
+
+def weigh(m: Levels, ahead: int, lag: int) -> int:
+    """Sum the corrections for the query of `lag` steps ago. Return its bits' trained weights."""
+    features = features_at(m, lag)
+    cells = m.term_cells[ahead * len(m.terms) :]
+    correction = 1 << (WEIGHT_BITS - 1)
+    for index in unrolled(len(m.terms)):
+        correction += features[index] * cells[index].weight >> FEATURE_BITS
+    query = query_at(m, lag)
+    trained = 0
+    variance = 0
+    for word in range(m.words):
+        first = (ahead * m.words + word) * 32
+        for bit in set_bits(query[word]):
+            dimension = first + bit
+            trained += m.bit_weights[dimension]
+            cell = m.bit_cells[dimension]
+            correction += cell.weight
+            variance += cell.variance >> 4
+    m.correction = correction >> WEIGHT_BITS
+    m.bit_variance = variance
+    return trained
+
+
+def learn(m: Levels, ahead: int, reading: int) -> None:
+    if m.horizon > 1 or m.series_count > 1:
+        weigh(m, ahead, ahead)  # other updates have moved the weights since the forecast
+    trained_error = reading - m.trained[place(m, m.pending, ahead) * m.horizon + ahead]
+    if m.forecasts:
+        trained_error -= past_reading(m, ahead)
+    error = trained_error - m.correction
+    contest = m.contests[ahead]
+    most = stake(m, ahead)
+    lead = smaller(saving(error, trained_error) + contest.lead, most)
+    if lead < -most:
+        forget(m, ahead)
+        return
+    contest.lead = clamp(lead, -SCORE_MAX, SCORE_MAX)
+    # Corrections that take much off the error mean that the world has moved: keep moving with it.
+    saved = clamp(magnitude(trained_error) - magnitude(error), -(1 << 19), (1 << 19) - 1)
+    relief = contest.relief
+    relief += ((saved << SPREAD_BITS) - relief) >> 6
+    contest.relief = clamp(relief, -(1 << 24), (1 << 24) - 1)
+    noise = m.learner[STEADY_NOISE]
+    if relief > m.tracks[ahead].spread >> 3:
+        noise = m.learner[DRIFT_NOISE]
+    # One wild reading moves the weights no more than eight usual errors would.
+    bound = usual_error(m, ahead) * 8 + 8
+    error = clamp(larger(smaller(error, bound), -bound), -ERROR_MAX - 1, ERROR_MAX)
+    kalman_update(m, ahead, error, noise)
+
+
+def kalman_update(m: Levels, ahead: int, error: int, noise: int) -> None:
+    features = features_at(m, ahead)
+    cells = m.term_cells[ahead * len(m.terms) :]
+    # A pull is a variance times its feature, Q16.
+    pulls = [features[index] * cells[index].variance >> 14 for index in unrolled(len(m.terms))]
+    uncertainty = (1 << 22) + (1 << 7)
+    for index, pull in enumerate(pulls):
+        uncertainty += pull * features[index]
+    inverse = reciprocal((uncertainty >> 8) + (m.bit_variance >> 6))
+    stride = shift_to_nearest(error * inverse, 14)
+    for index, pull in enumerate(pulls):
+        correct(cells[index], pull, stride, inverse, noise, TERM_WEIGHT_LIMIT)
+    query = query_at(m, ahead)
+    for word in range(m.words):
+        first = (ahead * m.words + word) * 32
+        for bit in set_bits(query[word]):
+            cell = m.bit_cells[first + bit]
+            correct(cell, cell.variance >> 8, stride, inverse, noise, bit_weight_limit(m.words))
+
+
+class Cell(Protocol):
+    weight: int
+    variance: int
+
+
+def correct(cell: Cell, pull: int, stride: int, inverse: int, noise: int, limit: int) -> None:
+    cell.weight = clamp(shift_to_nearest(pull * stride, 10) + cell.weight, -limit, limit - 1)
+    explained = (pull * inverse >> 14) * pull >> 8
+    cell.variance = clamp(cell.variance - explained + noise, 0, VARIANCE_MAX)
+
+
+def forget(m: Levels, ahead: int) -> None:
+    """Go back to the trained weights."""
+    m.contests[ahead].lead = 0
+    m.contests[ahead].relief = 0
+    for cells, count in ((m.term_cells, len(m.terms)), (m.bit_cells, 32 * m.words)):
+        for index in range(count):
+            cell = cells[ahead * count + index]
+            cell.weight = 0
+            cell.variance = m.learner[START_VARIANCE]
