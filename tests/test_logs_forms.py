@@ -225,6 +225,14 @@ def test_series_column_is_found_only_when_obvious():
     assert read_log({**pairs, "where": weather}, Request("v")).series_names == ()
 
 
+def test_mostly_repeated_stamps_need_an_explanation():
+    table = {"time": np.repeat(np.array(TIMES, "M8[s]"), 4), "v": np.arange(24)}
+    assert read_log({**table, "pen": [4, 5, 6, 7] * 6}, Request("v")).series_names == tuple("4567")
+    with pytest.raises(HdcastError, match="18 of 24 rows repeat"):
+        read_log(table, Request("v"))
+    assert read_log(table, Request("v", time="none")).time is None
+
+
 def test_frames_and_arrays():
     columns = {"time": TIMES, "temp": TEMPERATURES, "humidity": HUMIDITIES}
     frame = pd.DataFrame(columns)

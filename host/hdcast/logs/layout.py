@@ -217,8 +217,9 @@ def _numbers_as_names(rows: list[list[str]]) -> bool:
         whole = all(re.fullmatch(r"[0-9]{1,9}", cell) for cell in cells)
         return whole and all(int(a) < int(b) for a, b in pairwise(cells))
 
-    first = rows[0] if rows[0][0] else rows[0][1:]
-    if len(first) < 2 or len(rows) < 2 or not rising(first) or any(map(rising, rows[1:6])):
+    labels = next((at for at, cell in enumerate(rows[0]) if _kind(cell) in _KINDS), 0)
+    first, *below = (cells[labels:] for cells in rows[:6])
+    if len(first) < 2 or not below or not rising(first) or any(map(rising, below)):
         return False
     return len(first) > 7 or first == [str(number) for number in range(len(first))]
 

@@ -135,7 +135,7 @@ class _Planner:
         wall = None
         if self.request.resolved:  # a model of one series must not be fed a mixture
             free = series.surely_series(free)
-        elif plan.clock and free:
+        elif plan.clock:
             wall = dataclasses.replace(plan.clock).read(self.sample).wall
         plan.series = series.find_series(self.sample, free, text, wall)
 

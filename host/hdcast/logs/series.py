@@ -40,32 +40,50 @@ def find_series(
 ) -> list[str]:
     """The columns that are named like an id, or whose values explain why stamps repeat."""
     sure = surely_series(free)
-    likely = [name for name in free if re.fullmatch(_LIKELY_NAME, simplified(name))]
-    candidates = dict.fromkeys([*sure, *likely, *(name for name in free if name in text)])
-    distinct = {name: sample[name].drop_nulls().n_unique() for name in candidates}
-    varying = [name for name in candidates if 2 <= distinct[name] <= len(sample[name]) // 2]
-    by_name = [name for name in varying if name in sure]
-    if wall is None or not varying:
-        return by_name[:1]
-    frame = pl.DataFrame({"": wall, **{f" {name}": sample[name] for name in varying}})
-    frame = frame.filter(np.isfinite(wall))
-    stamps = frame[""].n_unique()
-    repeats = len(frame) - stamps
-    if repeats <= 0.3 * len(frame):
-        return by_name[:1]
+    by_name = _varying(sample, sure)[:1]
+    if wall is None:
+        return by_name
+    times = pl.Series(wall, nan_to_null=True)
+    rows, stamps = times.count(), times.drop_nulls().n_unique()
+    repeats = rows - stamps
+    if repeats <= 0.3 * rows:
+        return by_name
+    named = [*sure, *(name for name in free if re.fullmatch(_LIKELY_NAME, simplified(name)))]
+
+    def combinations(*columns: pl.Series) -> pl.Series:
+        """How many timed rows have each combination of values."""
+        frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+        return frame.filter(times.is_not_null()).group_by(pl.all()).len()["len"]
 
     def explains(names: list[str]) -> bool:
-        columns = [pl.nth(1 + varying.index(name)) for name in names]
-        if len(frame) - frame.select(pl.nth(0), *columns).n_unique() > 0.2 * repeats:
-            return False
+        columns = [sample[name] for name in names]
         # A category such as the weather may split repeats too, but covers few of the stamps.
-        typical_length = np.median(frame.group_by(columns).len()["len"].to_numpy())
-        return set(names) <= {*sure, *likely} or bool(typical_length > 0.6 * stamps)
+        covers = np.median(combinations(*columns).to_numpy()) > 0.6 * stamps
+        if not (covers or set(names) <= set(named)):
+            return False
+        return rows - len(combinations(times, *columns)) <= 0.2 * repeats
 
-    found = [name for name in varying if explains([name])]
-    if not found:
-        return varying if len(varying) > 1 and explains(varying) else by_name[:1]
-    alike = frame.select(pl.nth(1 + varying.index(name)) for name in found).n_unique()
-    if found[0] not in sure and alike > distinct[found[0]]:
-        raise HdcastError(f"{listed(found)} could each name the series; set --series to one")
+    labelling = _varying(sample, [*named, *(name for name in free if name in text)])
+    found = [name for name in labelling if explains([name])]
+    if not found and len(labelling) > 1 and explains(labelling):
+        return labelling
+    found = found or [name for name in _varying(sample, free) if explains([name])] or by_name
+    if not found and repeats > 0.6 * rows and rows > 20:
+        raise HdcastError(
+            f"{repeats:,} of {rows:,} rows repeat an earlier stamp; name the column that tells "
+            "series apart with --series, or set --time none to use every row, or --series none "
+            "to use the first of each stamp"
+        )
+    if len(found) > 1 and found[0] not in sure:
+        jointly = combinations(*(sample[name] for name in found))
+        if len(jointly) > len(combinations(sample[found[0]])):
+            raise HdcastError(f"{listed(found)} could each name the series; set --series to one")
     return found[:1]
+
+
+def _varying(sample: Block, names: list[str]) -> list[str]:
+    return [
+        name
+        for name in dict.fromkeys(names)
+        if 2 <= sample[name].drop_nulls().n_unique() <= len(sample[name]) // 2
+    ]
