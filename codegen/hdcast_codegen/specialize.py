@@ -1,0 +1,375 @@
+"""Runs the kernel's source on a model's constants, and keeps what is left for the board."""
+
+import ast
+import builtins
+import inspect
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+from hdcast_codegen import ir
+from hdcast_codegen.program import KernelError, Program
+from hdcast_codegen.source import Source, has_return, source_of
+from hdcast_codegen.values import (
+    Machine,
+    View,
+    as_condition,
+    as_constant,
+    as_expr,
+    as_int,
+    as_packed,
+    is_dynamic,
+    unwrapped,
+)
+from hdcast_firmware.kernel import language
+
+SYMBOLS: dict[type, str] = {
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.LShift: "<<", ast.RShift: ">>"},
+    **{ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^", ast.FloorDiv: "//", ast.Mod: "%"},
+    **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
+    **{ast.In: "in", ast.NotIn: "not in"},
+}
+ON_CONSTANTS: dict[str, Callable[[Any, Any], Any]] = {
+    **ir.ARITHMETIC,
+    **{"//": operator.floordiv, "%": operator.mod, "==": operator.eq, "!=": operator.ne},
+    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    **{"in": lambda item, items: item in items, "not in": lambda item, items: item not in items},
+}
+MAX_STATEMENTS = 200_000
+
+
+@dataclass
+class Scope:
+    """One inlined call."""
+
+    function: FunctionType
+    source: Source
+    names: dict[str, Any] = field(default_factory=dict)
+    result: Any = None
+    branches: int = 0  # how many run-time branches enclose the current statement
+
+
+class Specializer:
+    def __init__(self) -> None:
+        self.block: list[ir.Statement] = []
+        self.scope: Scope
+        self.where = ""
+        self.made: Counter[str] = Counter()
+        self.statements = 0
+
+    def emit(self, statement: ir.Statement) -> None:
+        self.statements += 1
+        if self.statements > MAX_STATEMENTS:
+            raise KernelError("the kernel unrolls to too many statements")
+        statement.where = self.where
+        self.block.append(statement)
+
+    @contextmanager
+    def nested(self) -> Iterator[list[ir.Statement]]:
+        outer, self.block = self.block, []
+        self.scope.branches += 1
+        yield self.block
+        self.scope.branches -= 1
+        self.block = outer
+
+    def fresh(self, name: str) -> str:
+        self.made[name] += 1
+        return f"{name}#{self.made[name]}"
+
+    def variable(self, name: str, value: Any) -> ir.Var:
+        expr = as_expr(value)
+        var = ir.Var(self.fresh(name), ir.is_packed(expr))
+        self.emit(ir.Assign(var, expr))
+        return var
+
+    def held(self, name: str, value: Any) -> Any:
+        """`value` in a form that is cheap to use again and that later stores cannot change."""
+        if isinstance(value, View):
+            index, _ = ir.split_constant(value.index)
+            if index == ir.ZERO:
+                return value
+            pointer = ir.Pointer(self.fresh(name), value.storage)
+            self.emit(ir.Point(pointer, value.pointer, value.index))
+            return View(value.storage, pointer, ir.ZERO, value.is_record)
+        return self.variable(name, value) if is_dynamic(value) else value
+
+    # Calls
+
+    def inline(self, function: FunctionType, args: list[Any]) -> Any:
+        source = source_of(function)
+        scope = Scope(function, source)
+        bound = inspect.signature(function).bind(*args)
+        bound.apply_defaults()
+        for name, value in bound.arguments.items():
+            if name in source.changing and isinstance(value, int | ir.Expr):
+                value = self.variable(name, value)
+            elif not isinstance(value, ir.Var | Machine) and not (
+                source.is_expression and source.uses[name] == 1
+            ):
+                value = self.held(name, value)
+            scope.names[name] = value
+        if function.__annotations__.get("return", 0) is None and len(source.body) > 3:
+            self.emit(ir.Note(function.__name__.replace("_", " ")))
+        outer, where, self.scope = getattr(self, "scope", scope), self.where, scope
+        self.run(source.body)
+        self.scope, self.where = outer, where
+        return scope.result
+
+    def call(self, node: ast.Call) -> Any:
+        function = self.value(node.func)
+        if node.keywords:
+            raise KernelError("keyword arguments are outside the subset")
+        args = self.values(node.args)
+        if function is language.to_bits:
+            return ir.Primitive("to_bits", (*map(as_int, args), ir.ZERO)[:2])
+        if not any(map(is_dynamic, args)):
+            return function(*args)
+        if function is language.clamp:
+            var = self.variable("clamped", as_int(args[0]))
+            self.emit(ir.Clamp(var, as_constant(args[1]), as_constant(args[2])))
+            return var
+        if function is language.popcount:
+            return ir.Primitive("popcount", (self.variable("bits", as_packed(args[0])),))
+        if function is language.bits_at:
+            count = ir.Const(as_constant(args[2]))
+            return ir.Primitive("bits_at", (as_packed(args[0]), as_int(args[1]), count))
+        if not isinstance(function, FunctionType) or function is language.set_bits:
+            raise KernelError(f"{ast.unparse(node.func)} cannot be called here on the board")
+        return self.inline(function, args)
+
+    # Expressions
+
+    def values(self, nodes: list[ast.expr]) -> list[Any]:
+        found: list[Any] = []
+        for node in nodes:
+            before = len(self.block)
+            value = self.value(node)
+            if any(isinstance(v, ir.Load | ir.Binary) for v in found) and any(
+                isinstance(s, ir.Assign) and isinstance(s.target, ir.Load)
+                for s in ir.walk(self.block[before:])
+            ):
+                raise KernelError("a call that changes the state needs a statement of its own")
+            found.append(value)
+        return found
+
+    def operate(self, op: ast.AST, left: Any, right: Any) -> Any:
+        symbol = SYMBOLS.get(type(op))
+        if symbol and not is_dynamic(left) and not is_dynamic(right):
+            return ON_CONSTANTS[symbol](left, right)
+        if symbol in ir.OPPOSITE:
+            if right != 0 or symbol not in ("==", "!="):
+                left, right = as_int(left), as_int(right)
+            return ir.Compare(symbol, as_expr(left), as_expr(right))
+        if symbol not in ir.ARITHMETIC:
+            raise KernelError(f"the operator {type(op).__name__} is outside the subset")
+        if symbol in "&|^" and ir.is_packed(as_expr(left)):
+            return ir.Binary(symbol, as_packed(left), as_packed(right))
+        return unwrapped(ir.binary(symbol, as_int(left), as_int(right)))
+
+    def logic(self, op: str, nodes: list[ast.expr]) -> Any:
+        decisive = op == "or"
+        combined: ir.Condition | None = None
+        for node in nodes:
+            before = len(self.block)
+            condition = as_condition(self.value(node))
+            if combined and len(self.block) > before:
+                raise KernelError(f"after `{op}`, a call with statements needs an `if` of its own")
+            if condition is decisive:
+                return decisive
+            if not isinstance(condition, bool):
+                combined = ir.Logic(op, combined, condition) if combined else condition
+        return combined or not decisive
+
+    def element(self, array: Any, index: ast.expr) -> Any:
+        if isinstance(index, ast.Slice):
+            ends = [part and self.value(part) for part in (index.lower, index.upper, index.step)]
+            if not isinstance(array, View):
+                return array[slice(*ends)]
+            if index.upper or index.step:
+                raise KernelError("a view has only a start")
+            return array.moved(as_int(ends[0]))
+        if not isinstance(array, View):
+            return array[as_constant(self.value(index))]
+        is_record = len(array.storage.lanes) > 1
+        view = array.moved(as_int(self.value(index)), is_record)
+        return view if is_record else view.load()
+
+    def value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value=int() as number):
+                return number
+            case ast.Name(id=name):
+                for names in (self.scope.names, self.scope.function.__globals__, vars(builtins)):
+                    if name in names:
+                        return names[name]
+                raise KernelError(f"{name} is not defined")
+            case ast.Attribute(attr=name):
+                owner = self.value(node.value)
+                if isinstance(owner, Machine):
+                    return owner.attribute(name)
+                return owner.load(name) if isinstance(owner, View) else getattr(owner, name)
+            case ast.Subscript():
+                return self.element(self.value(node.value), node.slice)
+            case ast.BinOp():
+                return self.operate(node.op, *self.values([node.left, node.right]))
+            case ast.Compare(ops=[op], comparators=[right]):
+                return self.operate(op, *self.values([node.left, right]))
+            case ast.UnaryOp(op=ast.USub()):
+                return self.operate(ast.Sub(), 0, self.value(node.operand))
+            case ast.UnaryOp(op=ast.Not()):
+                condition = as_condition(self.value(node.operand))
+                return not condition if isinstance(condition, bool) else ir.negated(condition)
+            case ast.BoolOp():
+                return self.logic(type(node.op).__name__.lower(), node.values)
+            case ast.IfExp():
+                condition = as_condition(self.value(node.test))
+                return self.value(node.body if as_constant(condition) else node.orelse)
+            case ast.Call():
+                return self.call(node)
+            case ast.Tuple() | ast.List():
+                return tuple(self.values(node.elts))
+            case ast.ListComp(generators=[ast.comprehension(ifs=[]) as generator]):
+                return self.comprehension("item", node.elt, generator)
+        raise KernelError(f"`{ast.unparse(node)}` is outside the subset")
+
+    def comprehension(self, name: str, item: ast.expr, generator: ast.comprehension) -> tuple:
+        outer, items = dict(self.scope.names), []
+        for each in self.value(generator.iter):
+            self.unpack(generator.target, each)
+            items.append(self.held(name, self.value(item)))
+        self.scope.names = outer
+        return tuple(items)
+
+    # Statements
+
+    def unpack(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Tuple):
+            for part, item in zip(target.elts, value, strict=True):
+                self.unpack(part, item)
+        elif isinstance(target, ast.Name):
+            self.scope.names[target.id] = value
+        else:
+            raise KernelError("a loop variable must be a name")
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        place = self.scope.names.get(target.id) if isinstance(target, ast.Name) else None
+        if isinstance(target, ast.Name):
+            if target.id not in self.scope.source.changing:
+                self.scope.names[target.id] = self.held(target.id, value)
+                return
+            if not isinstance(place, ir.Var):
+                self.scope.names[target.id] = self.variable(target.id, value)
+                return
+        else:
+            place = self.value(target)
+            if not isinstance(place, ir.Load) or place.storage.values is not None:
+                raise KernelError("only locals and the state can be assigned")
+        self.emit(ir.Assign(place, as_packed(value) if ir.is_packed(place) else as_int(value)))
+
+    def give_back(self, node: ast.expr | None) -> None:
+        if node is None:
+            return
+        value, scope = self.value(node), self.scope
+        if not scope.branches:
+            scope.result = value
+            return
+        if scope.result is None:
+            scope.result = ir.Var(self.fresh(scope.function.__name__), ir.is_packed(as_expr(value)))
+        self.emit(ir.Assign(scope.result, as_expr(value)))
+
+    def loop(self, node: ast.For) -> None:
+        if node.orelse or has_return(node):
+            raise KernelError("`else` and `return` are outside the subset in a loop")
+        call = node.iter if isinstance(node.iter, ast.Call) else None
+        name = node.target.id if isinstance(node.target, ast.Name) else ""
+        counter = ir.Var(self.fresh(name))
+        make: Callable[[list[ir.Statement]], ir.Statement]
+        if call and self.value(call.func) is language.set_bits:
+            word = self.variable("bits", as_packed(self.value(call.args[0])))
+            make = lambda body: ir.BitLoop(counter, word, body)  # noqa: E731
+        else:
+            items = self.value(node.iter)
+            if is_dynamic(items):
+                raise KernelError("a loop needs a constant to run over")
+            breaks = any(isinstance(part, ast.Break) for part in ast.walk(node))
+            if not isinstance(items, range) or (len(items) < 2 and not breaks):
+                for item in items:
+                    self.unpack(node.target, item)
+                    with self.unrolled_pass():
+                        self.run(node.body)
+                return
+            if (items.start, items.step) != (0, 1):
+                raise KernelError("a loop on the board counts up from 0")
+            make = lambda body: ir.Loop(counter, len(items), body)  # noqa: E731
+        self.unpack(node.target, counter)
+        with self.nested() as body:
+            self.run(node.body)
+        self.emit(make(body))
+
+    @contextmanager
+    def unrolled_pass(self) -> Iterator[None]:
+        before = len(self.block)
+        yield
+        if ir.leaves_loop(self.block[before:]):
+            raise KernelError("`break` is outside the subset in an unrolled loop")
+
+    def run(self, body: list[ast.stmt]) -> None:
+        for position, node in enumerate(body):
+            self.where = f"{self.scope.source.file}:{node.lineno}"
+            match node:
+                case ast.Assign(
+                    targets=[ast.Name(id=name)],
+                    value=ast.ListComp(generators=[ast.comprehension(ifs=[]) as each]) as items,
+                ):
+                    self.scope.names[name] = self.comprehension(name.rstrip("s"), items.elt, each)
+                case ast.Assign(targets=[target], value=value) | ast.AnnAssign(
+                    target=target, value=ast.expr() as value
+                ):
+                    self.assign(target, self.value(value))
+                case ast.AugAssign():
+                    operands = self.values([node.target, node.value])
+                    self.assign(node.target, self.operate(node.op, *operands))
+                case ast.Expr(value=ast.Call() as call):
+                    self.call(call)
+                case ast.If():
+                    # What follows a branch that may return belongs to the branches that don't.
+                    rest = body[position + 1 :] if has_return(node) else []
+                    self.branch(node, rest)
+                    if has_return(node):
+                        return
+                case ast.For():
+                    self.loop(node)
+                case ast.Break():
+                    self.emit(ir.Break())
+                    return
+                case ast.Return():
+                    self.give_back(node.value)
+                    return
+                case _:
+                    raise KernelError(f"{type(node).__name__} is outside the subset")
+
+    def branch(self, node: ast.If, rest: list[ast.stmt]) -> None:
+        condition, where = as_condition(self.value(node.test)), self.where
+        if isinstance(condition, bool):
+            self.run((node.body if condition else node.orelse) + rest)
+            return
+        with self.nested() as then:
+            self.run(node.body + rest)
+        with self.nested() as otherwise:
+            self.run(node.orelse + rest)
+        self.where = where
+        self.emit(ir.If(condition, then, otherwise))
+
+
+def specialize(entry: Any, program: Program) -> ir.Kernel:
+    """Inline and fold `entry(m, reading)` for one model."""
+    specializer = Specializer()
+    try:
+        result = as_int(specializer.inline(entry, [Machine(program), ir.READING]))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise KernelError(f"{specializer.where}: {error}") from error
+    return ir.Kernel(specializer.block, result)
