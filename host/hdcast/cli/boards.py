@@ -1,0 +1,112 @@
+"""Commands that talk to a board: deploy, pull and time-board."""
+
+import dataclasses
+import json
+from typing import Any
+
+import click
+
+from hdcast.cli import options, terminal
+
+_PICO_ONLY = {"port", "form", "library", "with_store", "uart", "overwrite"}
+_PI_ONLY = {"board", "serial_port", "ssh_options", "ssh_config", "service"}
+
+_ssh = options.together(
+    click.option("--host", metavar="USER@HOST", help="A Raspberry Pi, reached over ssh."),
+    click.option(
+        "--ssh-option", "ssh_options", multiple=True, metavar="KEY=VALUE", help="As ssh -o."
+    ),
+    click.option("--ssh-config", metavar="FILE", help="As ssh -F."),
+)
+
+
+def _flag(name: str, text: str) -> options.Decorator:
+    return click.option(name, is_flag=True, default=None, help=text)
+
+
+@click.command()
+@options.model
+@options.port
+@options.name
+@click.option(
+    "--form", type=click.Choice(["native", "viper"]), help="[default: the fastest that can run]"
+)
+@_flag("--library", "Install only the module, for your own program.")
+@_flag("--with-store", "With --library, also install the state store.")
+@click.option("--uart", metavar="ID,TX,RX[,BAUD]", help="Serve on a UART instead of USB.")
+@_flag("--overwrite", "Move files of yours that are in the way to *.bak.")
+@_flag("--discard-learning", "Drop what the board has learned.")
+@_ssh
+@options.board
+@click.option("--serial-port", metavar="DEVICE", help="Where the Pi's service listens.")
+@click.option("--service/--no-service", default=None, help="Whether to start the Pi's service.")
+def deploy(model: str, host: str | None, **chosen: Any) -> None:
+    """Install MODEL and its server on a Pico or a Pi.
+
+    A Pi is named with --host. The install is proved against the simulator.
+    """
+    from hdcast import api
+
+    chosen = options.given(chosen)
+    loaded = api.load(model)
+    if host is None:
+        from hdcast import device
+
+        # A Pico says itself what it is.
+        if "board" in chosen and api.find_board(chosen["board"]).mpy_arch:
+            del chosen["board"]
+        options.refuse(chosen, _PI_ONLY, "is for a Pi; add --host USER@HOST")
+        terminal.say(device.deploy(loaded, progress=terminal.progress, **chosen).summary())
+        return
+
+    from hdcast import pi
+
+    options.refuse(chosen, _PICO_ONLY, "is for a Pico, and does not go with --host")
+    if "board" in chosen:
+        chosen["board"] = api.find_board(chosen["board"])
+    forget = chosen.pop("discard_learning", False)
+    lines = pi.deploy(loaded, host, forget=forget, progress=terminal.progress, **chosen)
+    terminal.say("\n".join(lines))
+
+
+@click.command()
+@options.model_output
+@options.port
+@_ssh
+@options.name
+@click.option("--state", metavar="FILE", help="A saved state that you copied off a board.")
+@click.option("--model", metavar="MODEL", help="The model that --state belongs to.")
+def pull(output: str, **chosen: Any) -> None:
+    """Fetch the model from a board, with all that it has learned."""
+    from hdcast import api, device, outputs
+
+    chosen = options.given(chosen)
+    outputs.guard_model(output, chosen.get("state"))
+    if chosen.keys() & {"state", "model"}:
+        if chosen.keys() != {"state", "model"}:
+            raise click.UsageError("--state and --model go together, with no board named")
+        learned = device.with_saved_state(api.load(chosen["model"]), chosen["state"])
+    elif "host" in chosen:
+        from hdcast import pi
+
+        options.refuse(chosen, _PICO_ONLY, "is for a Pico, and does not go with --host")
+        learned = pi.pull(**chosen)
+    else:
+        options.refuse(chosen, _PI_ONLY | {"name"}, "is for a Pi; add --host USER@HOST")
+        learned = device.pull(progress=terminal.progress, **chosen)
+    api.save(learned, output)
+    terminal.note(f"wrote {output}")
+
+
+@click.command("time-board")
+@options.model
+@options.port
+@options.as_json
+def time_board(model: str, port: str | None, as_json: bool) -> None:
+    """Check and time MODEL on a real board, installing nothing."""
+    from hdcast import api, device
+
+    timing = device.time_board(api.load(model), port, progress=terminal.progress)
+    terminal.say(json.dumps(dataclasses.asdict(timing), indent=2) if as_json else timing.summary())
+    if not timing.identical:
+        raise click.exceptions.Exit(1)

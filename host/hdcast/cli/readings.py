@@ -1,0 +1,84 @@
+"""Commands that run a model over readings: predict, eval and check."""
+
+import sys
+from contextlib import closing
+from typing import Any
+
+import click
+
+from hdcast.cli import options, terminal
+
+
+@click.command()
+@options.model
+@options.data
+@options.frozen
+@options.on("sim")
+@options.reading
+def predict(model: str, data: str, frozen: bool, on: str, **reading: Any) -> None:
+    """Print CSV with a prediction for each row of DATA.
+
+    Each prediction is made before the row's reading is seen. DATA may be -, for live lines on
+    standard input. The model learns as it goes, but MODEL is left as it is.
+    """
+    from hdcast import api, outputs, predicting, sources
+    from hdcast.running import silent
+
+    outputs.guard_stream(sys.stdout, data, model)
+    loaded = api.load(model)
+    logs = sources.stream_for(loaded, data, options.given(reading), terminal.note)
+    # Rows that scroll past, or that arrive live, are progress enough.
+    progress = silent if sys.stdout.isatty() or data == "-" else terminal.progress
+    blocks = predicting.predict_blocks(loaded, logs, frozen, on, progress)
+    with closing(blocks):
+        for text in predicting.csv_text(loaded, blocks):
+            sys.stdout.buffer.write(text)
+            sys.stdout.buffer.flush()
+
+
+@click.command("eval")
+@options.model
+@options.data
+@options.span
+@click.option("--report", metavar="FILE.html", help="Also write a page with plots.")
+@click.option("--noise", metavar="SPEC", help="Add gaussian:0.1, poisson:0.3 or missing:0.2.")
+@click.option("--seed", type=int, metavar="N", help="The seed of the noise.")
+@options.board
+@options.reading
+@options.as_json
+def evaluate(model: str, data: str, as_json: bool, **chosen: Any) -> None:
+    """Score MODEL on DATA, frozen and learning, beside baselines.
+
+    Rows before --from only fill the model's history.
+    """
+    from hdcast import api
+
+    chosen = options.given(chosen)
+    evaluation = api.evaluate(
+        model, data, progress=terminal.progress, audit=terminal.note, **chosen
+    )
+    terminal.show(evaluation, as_json)
+    if "report" in chosen:
+        terminal.note(f"wrote {chosen['report']}")
+
+
+@click.command()
+@options.model
+@options.data
+@options.on("emu:viper")
+@options.frozen
+@options.span
+@options.reading
+@options.as_json
+def check(model: str, data: str, as_json: bool, **chosen: Any) -> None:
+    """Compare a target with the simulator on DATA, bit for bit.
+
+    Exits 1, naming the first step and field that differ, unless all outputs and the final state
+    are equal. A board keeps what it has learned.
+    """
+    from hdcast import api
+
+    result = api.check(model, data, progress=terminal.progress, **options.given(chosen))
+    terminal.show(result, as_json)
+    if not result:
+        raise click.exceptions.Exit(1)
