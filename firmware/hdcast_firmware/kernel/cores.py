@@ -1,6 +1,6 @@
 """The cores, by the names that model files use."""
 
-from hdcast_firmware.kernel import levels
+from hdcast_firmware.kernel import kalmanhd, levels, reghd
 from hdcast_firmware.kernel.frame import Core
 
-CORES: dict[str, Core] = {"levels": levels}
+CORES: dict[str, Core] = {"levels": levels, "reghd": reghd, "kalmanhd": kalmanhd}
