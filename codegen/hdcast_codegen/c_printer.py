@@ -59,7 +59,9 @@ def tables(program: Program, name: str) -> str:
         values = program.tables[table]
         pattern = "0x{:08x}u" if values.dtype == "uint32" else "{}"
         lines += [f"{{ /* {table} */", *array_items([*map(pattern.format, values.tolist())]), "},"]
-    return "\n".join([f"static const {name}_tables_type {name}_tables = {{", *indented(lines), "};"])
+    return "\n".join(
+        [f"static const {name}_tables_type {name}_tables = {{", *indented(lines), "};"]
+    )
 
 
 class CPrinter(Printer):

@@ -42,7 +42,9 @@ class Interpreter:
 
     def __init__(self, program: Program, state: Words) -> None:
         tables = {name: values.tolist() for name, values in program.tables.items()}
-        vars(self).update(vars(program.shape), **tables, layout=program.layout, words_=state.tolist())
+        vars(self).update(
+            vars(program.shape), **tables, layout=program.layout, words_=state.tolist()
+        )
 
     def _field(self, name: str) -> _Elements:
         placed = self.layout[name]

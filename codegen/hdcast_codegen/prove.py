@@ -158,18 +158,25 @@ class Prover:
             case ir.Point(pointer=pointer):
                 found = self.index(statement.base, statement.index, known)
                 allowed = (0, pointer.storage.length)
-                known[pointer.name] = self.within(found, allowed, f"a view of {pointer.storage.name}")
+                known[pointer.name] = self.within(
+                    found, allowed, f"a view of {pointer.storage.name}"
+                )
             case ir.Clamp(low=int() as least, high=int() as most):
                 self.within((least, most), (-(1 << 30), (1 << 30) - 1), "a clamp")
                 self.within((least, least), (INT_MIN, most), "a clamp's low end")
                 low, high = self.range(statement.target, known)
                 seen = self.clamped.get(statement, (low, high))
                 self.clamped[statement] = min(low, seen[0]), max(high, seen[1])
-                known[statement.target.name] = min(max(low, least), most), min(max(high, least), most)
+                known[statement.target.name] = (
+                    min(max(low, least), most),
+                    min(max(high, least), most),
+                )
             case ir.If():
                 taken = self.given(statement.condition, known)
                 skipped = self.given(ir.negated(statement.condition), known)
-                return _either(self.run(statement.then, taken), self.run(statement.otherwise, skipped))
+                return _either(
+                    self.run(statement.then, taken), self.run(statement.otherwise, skipped)
+                )
             case ir.Loop():
                 known[statement.counter.name] = 0, statement.count - 1
                 return self.repeat(statement.body, statement.count, known)

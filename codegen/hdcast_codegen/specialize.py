@@ -326,8 +326,9 @@ class Specializer:
                     value=ast.ListComp(generators=[ast.comprehension(ifs=[]) as each]) as items,
                 ):
                     self.scope.names[name] = self.comprehension(name.rstrip("s"), items.elt, each)
-                case ast.Assign(targets=[target], value=value) | ast.AnnAssign(
-                    target=target, value=ast.expr() as value
+                case (
+                    ast.Assign(targets=[target], value=value)
+                    | ast.AnnAssign(target=target, value=ast.expr() as value)
                 ):
                     self.assign(target, self.value(value))
                 case ast.AugAssign():

@@ -20,7 +20,9 @@ def _rewritten(node: Any, change: Callable[[Local], Any]) -> Any:
             left, right = _rewritten(node.left, change), _rewritten(node.right, change)
             return ir.Binary(node.op, left, right)
         case ir.Compare() | ir.Logic():
-            return type(node)(node.op, _rewritten(node.left, change), _rewritten(node.right, change))
+            return type(node)(
+                node.op, _rewritten(node.left, change), _rewritten(node.right, change)
+            )
         case ir.Load():
             pointer, index = _rewritten(node.pointer, change), _rewritten(node.index, change)
             return ir.Load(node.storage, pointer, index, node.lane)

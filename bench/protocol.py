@@ -1,0 +1,106 @@
+"""The KalmanHD paper's protocol for series, and shuffled five-fold validation for tables."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdcast import training
+from hdcast.logs import Log
+from hdcast.model import Model
+from hdcast.noise import add_noise
+from hdcast.simulator import Simulator
+from hdcast_firmware.kernel.frame import PREDICTION
+
+Floats = NDArray[np.float64]
+
+DATA = Path("../shared/data")
+WINDOW = 20
+NOISES = (None, "gaussian:0.1", "gaussian:0.5", "poisson:0.3", "missing:0.2")
+
+
+def load_series(data: Path, name: str) -> Floats:
+    """Time by series, each scaled to [0, 1]."""
+    values = np.loadtxt(data / "series" / f"{name}.csv.gz", delimiter=",", skiprows=1, ndmin=2)
+    spans = np.ptp(values, axis=0)
+    return (values - values.min(0)) / np.where(spans, spans, 1)
+
+
+def split(length: int) -> tuple[slice, slice]:
+    """The steps to train on and the steps to test on."""
+    return slice(0, int(length * 0.7)), slice(int(length * 0.7), int(length * 0.9))
+
+
+def noisy(clean: Floats, noise: str | None, seed: int) -> Floats:
+    return add_noise(clean, noise, seed) if noise else clean
+
+
+def series_log(values: Floats) -> Log:
+    """A log of time by series, with no time stamps."""
+    steps, count = values.shape
+    return Log(
+        target=values.ravel(),
+        inputs={},
+        time=None,
+        series=np.tile(np.arange(count, dtype=np.int32), steps),
+        series_names=tuple(map(str, range(count))) if count > 1 else (),
+        row=np.repeat(np.arange(steps), count),
+        target_name="value",
+    )
+
+
+def train_series(values: Floats, **settings: Any) -> Model:
+    """Train on the first 70%, with the protocol's window and otherwise default settings."""
+    log = series_log(values[split(len(values))[0]])
+    return training.train(log, training.Settings(**{"window": WINDOW, **settings}))
+
+
+def predictions(model: Model, log: Log, frozen: bool = True) -> Floats:
+    """What the integer model predicts for each entry before it sees it."""
+    fixed = Simulator(model).run(model.rows(log, frozen))[:, PREDICTION]
+    return model.from_fixed(fixed, model.series_indices(log))
+
+
+def test_errors(model: Model, seen: Floats, clean: Floats, frozen: bool = True) -> Floats:
+    """Errors against `clean` over the test steps, with `seen` as the model's input."""
+    test = split(len(clean))[1]
+    first = max(test.start - max(WINDOW, model.notes.get("window", 0)), 0)
+    log = series_log(seen[first : test.stop])
+    predicted = predictions(model, log, frozen).reshape(-1, clean.shape[1])
+    return predicted[test.start - first :] - clean[test]
+
+
+def rmse(errors: Floats) -> float:
+    return float(np.sqrt(np.mean(errors**2)))
+
+
+def mitv(data: Path) -> tuple[Model, NDArray[np.int32]]:
+    """The default model for mitv, and its test steps as kernel input, learning."""
+    values = load_series(data, "mitv")
+    model = train_series(values)
+    return model, model.rows(series_log(values[split(len(values))[1]]))
+
+
+def load_table(data: Path, name: str) -> tuple[Floats, Floats]:
+    table = np.loadtxt(data / "tabular" / f"{name}.csv", delimiter=",", skiprows=1)
+    return table[:, :-1], table[:, -1]
+
+
+def table_log(rows: Floats, targets: Floats) -> Log:
+    return Log(
+        target=targets,
+        inputs={f"x{index}": column for index, column in enumerate(rows.T)},
+        time=None,
+        series=np.zeros(len(targets), np.int32),
+        series_names=(),
+        row=np.arange(len(targets)),
+        target_name="target",
+    )
+
+
+def folds(count: int) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """The rows to train on and to test on, five times."""
+    for test in np.array_split(np.random.default_rng(0).permutation(count), 5):
+        yield np.setdiff1d(np.arange(count), test), test

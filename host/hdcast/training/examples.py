@@ -1,0 +1,112 @@
+"""The steps that a model is fitted on, and the value of any signal at them."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdcast.errors import HdcastError
+from hdcast.training.blueprint import Signal
+from hdcast.training.dataset import Dataset
+from hdcast.training.recipe import Binding, Node, Recipe, Term
+from hdcast_firmware.kernel import frame
+from hdcast_firmware.kernel.history import CONSTANT_SIGNAL
+
+LEAST_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class History:
+    """What the kernel's history holds after each step of a dataset."""
+
+    values: NDArray[Any]  # the readings, with forecasts in place of missing ones and spikes
+    trusted: NDArray[np.bool_]  # where the value is a true reading
+    age: NDArray[Any]  # steps since the history began, from 1
+
+
+@dataclass(frozen=True)
+class Examples:
+    data: Dataset
+    history: History
+    steps: NDArray[np.intp]  # in time order; a forecast is made after each of these
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def take(self, selection: Any) -> "Examples":
+        return dataclasses.replace(self, steps=self.steps[selection])
+
+    def _back(self, steps: NDArray[np.intp], lag: int) -> NDArray[np.intp]:
+        return steps - np.minimum(lag, self.history.age[steps] - 1) if lag else steps
+
+    def signal(self, signal: Signal, lag: int = 0) -> NDArray[Any]:
+        steps, data = self._back(self.steps, lag), self.data
+        if signal.source == frame.CONSTANT:
+            return np.full(len(steps), CONSTANT_SIGNAL)
+        if signal.source < 0:
+            assert data.clock is not None
+            days, ticks = np.divmod(data.clock[steps], 86_400 * data.blueprint.ticks_per_second)
+            return days % 7 if signal.source == frame.WEEKDAY else ticks
+        source = data.inputs[:, signal.source - 1] if signal.source else self.history.values
+        values = source[self._back(steps, signal.lag)]
+        if signal.minus_lag != frame.NO_LAG:
+            values = values - source[self._back(steps, signal.minus_lag)]
+        return values
+
+    def term_matrix(self, terms: list[Term]) -> NDArray[np.float64]:
+        """Term by example."""
+        return np.array([np.clip(self.signal(t.signal), t.low, t.high) for t in terms], float)
+
+    def node_matrix(self, nodes: list[Node]) -> NDArray[np.bool_]:
+        """Node by example."""
+        values: dict[Binding, NDArray[Any]] = {}
+        matrix = np.ones((len(nodes), len(self)), bool)
+        for row, node in zip(matrix, nodes, strict=True):
+            for binding, threshold, reached in node:
+                if binding not in values:
+                    values[binding] = self.signal(*binding)
+                row &= values[binding] >= threshold if reached else values[binding] < threshold
+        return matrix
+
+    def targets(self) -> NDArray[np.float64]:
+        """Example by horizon: the change from the newest reading or, in regression, the target."""
+        values = self.history.values
+        if not self.data.blueprint.forecasts:
+            return values[self.steps, None].astype(float)
+        ahead = self.steps[:, None] + 1 + np.arange(self.data.blueprint.horizon)
+        return (values[ahead] - values[self.steps, None]).astype(float)
+
+    def predict(self, recipe: Recipe) -> NDArray[np.float64]:
+        """What the recipe, in floating point, gives for `targets`."""
+        predicted = recipe.term_weights @ self.term_matrix(list(recipe.terms))
+        for start in range(0, len(recipe.nodes), 64):
+            nodes = self.node_matrix(list(recipe.nodes[start : start + 64]))
+            predicted += recipe.node_weights[:, start : start + 64] @ nodes
+        return predicted.T
+
+
+def usable_examples(data: Dataset, history: History, most: int) -> tuple[Examples, int]:
+    """At most `most` steps whose outcome is known, and the age that all of them have passed."""
+    if data.blueprint.forecasts:
+        horizon, age = data.blueprint.horizon, history.age
+        known = history.trusted[1 : len(age) + 1 - horizon] & (age[:-horizon] > 0)
+        steps = np.flatnonzero(known & (age[horizon:] == age[:-horizon] + horizon))
+        if horizon > 1:  # keep out the stretches in which forecasts stand in for the outcome
+            count = np.cumsum(history.trusted)
+            steps = steps[2 * (count[steps + horizon] - count[steps]) >= horizon]
+    else:
+        steps = np.flatnonzero(history.trusted)
+    if len(steps) < LEAST_EXAMPLES:
+        raise HdcastError(
+            f"only {len(steps)} readings are followed by enough others to learn from; "
+            "log more, shorten --horizon, or give a longer period with --every"
+        )
+    # Prefer steps whose history is full, unless that would lose most of them.
+    warm_up = min(max(data.lags, default=0), int(np.quantile(history.age[steps], 0.4)) - 1)
+    steps = steps[history.age[steps] > warm_up]
+    steps = steps[np.argsort(data.entry[steps], kind="stable")]
+    if len(steps) > most:
+        steps = steps[np.sort(np.random.default_rng(0).permutation(len(steps))[:most])]
+    return Examples(data, history, steps), warm_up

@@ -1,0 +1,133 @@
+"""Fitting the default model, with its size and its penalty chosen on examples held out."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdcast.training import candidates
+from hdcast.training.examples import Examples
+from hdcast.training.recipe import Recipe
+from hdcast.training.selection import (
+    Floats,
+    Moments,
+    Path,
+    choose_path,
+    moments_of,
+    pool_of,
+    squared_errors,
+)
+from hdcast.training.settings import Progress
+from hdcast.training.trees import propose_nodes
+
+PENALTIES = (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
+PATH_PENALTY = 30.0
+FEW_EXAMPLES = 5000  # below this, one split is too noisy to choose by
+REGROWN_BELOW = 20_000  # above this, dimensions found without the held-out examples are as good
+POOL = 2.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    path: Path
+    fitted: Moments
+    held_out: Examples | None = None
+
+
+def _importance(errors: Floats) -> Floats:
+    """Weights that count each horizon by its relative error, and the first as half of all."""
+    shares = np.ones(len(errors))
+    shares[0] = max(len(errors) / 2, 1)
+    return shares / shares.sum() / np.maximum(errors, 1e-9)
+
+
+def kept_terms(examples: Examples) -> int:
+    """The bias and the latest change stay even if useless now: the board may learn their use."""
+    return 1 + bool(examples.data.lags)
+
+
+def _grow(examples: Examples, dimensions: int, seed: int) -> Trial:
+    pool = pool_of(examples, candidates.terms(examples))
+    moments, every = moments_of(examples, pool), np.arange(len(pool))
+    linear = pool.recipe(every, moments.weights(every, pool.penalties(PATH_PENALTY)))
+    residuals = examples.targets() - examples.predict(linear)
+    nodes = propose_nodes(examples, residuals, int(POOL * dimensions), seed)
+    if nodes:
+        pool = dataclasses.replace(pool, nodes=nodes)
+        moments = moments_of(examples, pool)
+    importance = _importance((residuals**2).mean(0))
+    first = kept_terms(examples)
+    return Trial(choose_path(pool, moments, PATH_PENALTY, importance, first, dimensions), moments)
+
+
+def _splits(examples: Examples, seed: int) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """Forecasts are always judged on what came later; rows of a table are shuffled."""
+    count, blueprint = len(examples), examples.data.blueprint
+    everything, few = np.arange(count), count < FEW_EXAMPLES
+    if not blueprint.forecasts:
+        folds = np.array_split(np.random.default_rng(seed).permutation(count), 5)
+        return [(np.setdiff1d(everything, fold), fold) for fold in folds[: 3 if few else 1]]
+    bounds = [int(count * share) for share in ((0.55, 0.7, 0.85, 1) if few else (0.8, 1))]
+    # The outcomes of the last examples lie in the held-out time.
+    overlap = min((blueprint.horizon - 1) * len(blueprint.scales), bounds[0] // 2)
+    spans = zip(bounds, bounds[1:], strict=False)
+    return [(everything[: a - overlap], everything[a:b]) for a, b in spans if b > a]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A family of models of growing size: size n has the first n features of the path."""
+
+    final: Trial
+    trials: list[Trial]
+    losses: Floats  # penalty by size: held-out squared error, where predicting no change has 1
+    least_size: int
+
+    def best_size(self, allowed: int, tolerance: float) -> int:
+        """The smallest size up to `allowed` whose loss is within `tolerance` of the best."""
+        losses = self.losses[:, : allowed + 1].min(0)
+        return int(np.argmax(losses <= losses.min() * (1 + tolerance)))
+
+    def recipe(self, size: int, trial: Trial | None = None) -> Recipe:
+        trial = trial or self.final
+        pool, order = trial.path.pool, trial.path.order
+        penalty = PENALTIES[int(self.losses[:, size].argmin())]
+        chosen = order[: max(size, self.least_size)]
+        weights = np.zeros((len(chosen), trial.fitted.cross.shape[1]))
+        weights[:size] = trial.fitted.weights(chosen[:size], pool.penalties(penalty))
+        return pool.recipe(chosen, weights)
+
+    def held_out_errors(self, size: int) -> Floats:
+        """Example by horizon."""
+        return np.vstack(
+            [
+                trial.held_out.targets() - trial.held_out.predict(self.recipe(size, trial))
+                for trial in self.trials
+                if trial.held_out
+            ]
+        )
+
+
+def fit(examples: Examples, dimensions: int, seed: int, progress: Progress) -> Fit:
+    splits = _splits(examples, seed)
+    trials, errors = [], []
+    for number, (fitted, held) in enumerate(splits, 1):
+        progress(f"validating, {number} of {len(splits)}")
+        held_out = examples.take(held)
+        trial = dataclasses.replace(
+            _grow(examples.take(fitted), dimensions, seed), held_out=held_out
+        )
+        unseen = moments_of(held_out, trial.path.pool)
+        by_penalty = [squared_errors(trial.path, trial.fitted, unseen, p) for p in PENALTIES]
+        errors.append(np.array([np.vstack([unseen.energy, each]) for each in by_penalty]))
+        trials.append(trial)
+    progress("fitting")
+    if len(examples) < REGROWN_BELOW:
+        final = _grow(examples, dimensions, seed)
+    else:
+        final = Trial(trial.path, trial.fitted + unseen)
+    sizes = np.arange(len(final.path.order) + 1)
+    total = sum(each[:, np.minimum(sizes, each.shape[1] - 1)] for each in errors)
+    losses = total @ _importance(total.min((0, 1)))
+    return Fit(final, trials, losses / max(losses[0, 0], 1e-12), kept_terms(examples))

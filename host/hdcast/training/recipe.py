@@ -1,0 +1,204 @@
+"""The default model in floating point, and its quantization into the kernel's tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdcast.model import Model
+from hdcast.training.blueprint import Blueprint, Errors, Guard, Signal, ring_size
+from hdcast_firmware.kernel import frame, levels
+from hdcast_firmware.kernel.history import CONSTANT_SIGNAL
+from hdcast_firmware.kernel.language import bit_slot
+
+POSITION_OF_SLOT = np.argsort([bit_slot(position) for position in range(32)]).astype(np.uint32)
+FEATURE_SPAN_BITS = levels.FEATURE_MAX.bit_length()
+
+
+class Term(NamedTuple):
+    signal: Signal
+    low: int
+    high: int
+
+    @property
+    def shift(self) -> int:
+        return max(max(self.high, ~self.low).bit_length() - FEATURE_SPAN_BITS, 0)
+
+
+BIAS = Term(Signal(frame.CONSTANT), CONSTANT_SIGNAL, CONSTANT_SIGNAL)
+
+
+class Binding(NamedTuple):
+    """A signal as it was `lag` steps ago. Its level was found then, and is not found again."""
+
+    channel: Signal
+    lag: int = 0
+
+
+class Test(NamedTuple):
+    binding: Binding
+    threshold: int
+    reached: bool  # whether the value must be at least the threshold, or below it
+
+
+Node = tuple[Test, ...]  # a dimension of the hypervector: set where all its tests hold
+
+
+class Learner(NamedTuple):
+    """Variances as multiples of the measurement noise: see `levels.START_VARIANCE`."""
+
+    start: float = 1e-3
+    steady_noise: float = 2.0**-23
+    drift_noise: float = 1e-4
+
+
+@dataclass(frozen=True)
+class Recipe:
+    terms: Sequence[Term]
+    term_weights: NDArray[np.float64]  # horizon by term
+    nodes: Sequence[Node] = ()
+    node_weights: NDArray[np.float64] = field(default_factory=lambda: np.zeros((1, 0)))
+
+    @property
+    def bindings(self) -> list[Binding]:
+        return sorted({test.binding for node in self.nodes for test in node})
+
+    @property
+    def window(self) -> int:
+        """How many steps back the model looks."""
+        depths = [term.signal.depth for term in self.terms]
+        return max(depths + [each.channel.depth + each.lag for each in self.bindings])
+
+
+def term_bits_for(terms: Sequence[Term], weights: NDArray[np.float64]) -> int:
+    """The most fractional bits with which the linear term cannot overflow."""
+    bounds = np.array([max(term.high, -term.low, 1) for term in terms])
+    largest = float((np.abs(weights) @ bounds).max())
+    # Rounding can add half a step to each weight.
+    room = ((1 << 30) - bounds.sum()) / (largest + 1)
+    return int(np.clip(np.floor(np.log2(max(room, 1))), 0, 24))
+
+
+def _word_order(nodes: Sequence[Node]) -> list[int]:
+    """Put dimensions that test the same inputs in one word, so the other inputs can skip it."""
+    needs = [frozenset(test.binding for test in node) for node in nodes]
+    left, order = list(range(len(nodes))), []
+    in_word: frozenset[Binding] = frozenset()
+    while left:
+        if len(order) % 32 == 0:
+            in_word = frozenset()
+        order.append(min(left, key=lambda index: len(needs[index] - in_word)))
+        left.remove(order[-1])
+        in_word |= needs[order[-1]]
+    return order
+
+
+def _cuts(nodes: Sequence[Node]) -> dict[Binding, list[int]]:
+    """The thresholds in use for each input."""
+    cuts: dict[Binding, set[int]] = {}
+    for node in nodes:
+        for test in node:
+            # A clock that was never set reads below 0, and gets a level of its own.
+            unset = {0} if test.binding.channel.source < 0 else set()
+            cuts.setdefault(test.binding, unset).add(test.threshold)
+    return {binding: sorted(cuts[binding]) for binding in sorted(cuts)}
+
+
+def _mask_rows(
+    binding: Binding, cuts: list[int], nodes: Sequence[Node]
+) -> tuple[list[int], NDArray[np.uint32]]:
+    """The words that an input has a say in, and its masks for them between each two cuts."""
+    allowed = np.zeros((len(cuts) + 1, -(-len(nodes) // 32) * 32), bool)
+    allowed[:, : len(nodes)] = True
+    words = set()
+    for dimension, node in enumerate(nodes):
+        for test in node:
+            if test.binding == binding:
+                words.add(dimension // 32)
+                first = cuts.index(test.threshold) + 1
+                allowed[slice(first) if test.reached else slice(first, None), dimension] = False
+                if binding.channel.source < 0:
+                    allowed[0, dimension] = False
+    packed = (allowed.reshape(len(allowed), -1, 32) << POSITION_OF_SLOT).sum(2, dtype=np.uint32)
+    return sorted(words), packed[:, sorted(words)]
+
+
+def _encoder(nodes: Sequence[Node]) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    cuts = _cuts(nodes)
+    channels: list[dict[str, int]] = []
+    bindings, thresholds, rows, masks = [], [], [], []  # type: ignore[var-annotated]
+    for signal in sorted({binding.channel for binding in cuts}):
+        users = [binding for binding in cuts if binding.channel == signal]
+        shared = sorted({cut for binding in users for cut in cuts[binding]})
+        depth = len(shared).bit_length()
+        shared += shared[-1:] * ((1 << depth) - 1 - len(shared))
+        for binding in users:
+            words, packed = _mask_rows(binding, cuts[binding], nodes)
+            place = {"channel": len(channels), "lag": binding.lag, "rows_at": len(rows)}
+            bindings.append(place | {"words": words})
+            # Levels that this input does not tell apart share a row.
+            own_level = [0, *np.searchsorted(cuts[binding], shared, "right")]
+            rows += [len(masks) + len(words) * level for level in own_level]
+            masks += packed.ravel().tolist()
+        ring = {"start": sum(each["size"] for each in channels)}
+        ring["size"] = ring_size(max(binding.lag for binding in users) + 1)
+        channels.append(
+            signal._asdict() | ring | {"depth": depth, "thresholds_at": len(thresholds)}
+        )
+        thresholds += shared
+    words = -(-len(nodes) // 32)
+    # The proof knows a stored level only by the deepest channel's range, so it may look further.
+    most_levels = max((1 << channel["depth"] for channel in channels), default=0)
+    rows += [0] * most_levels
+    masks += [0] * words
+    constants = {"channels": channels, "bindings": bindings, "words": words}
+    return constants, {
+        "thresholds": np.array(thresholds, np.int32),
+        "rows": np.array(rows, np.uint16 if len(masks) < 1 << 16 else np.int32),
+        "masks": np.array(masks, np.uint32),
+    }
+
+
+def quantize(
+    recipe: Recipe,
+    blueprint: Blueprint,
+    errors: Errors,
+    guard: Guard = Guard(),  # noqa: B008 (immutable)
+    learner: Learner = Learner(),  # noqa: B008
+    warm_up: int = 0,
+    term_bits: int | None = None,
+) -> Model:
+    order = _word_order(recipe.nodes)
+    constants, tables = _encoder([recipe.nodes[index] for index in order])
+    if term_bits is None:
+        term_bits = term_bits_for(recipe.terms, recipe.term_weights)
+    constants["term_bits"] = term_bits
+    constants["terms"] = [
+        term.signal._asdict() | {"low": term.low, "high": term.high, "shift": term.shift}
+        for term in recipe.terms
+    ]
+    bit_weights = np.zeros((blueprint.horizon, 32 * constants["words"]))
+    bit_weights[:, : len(order)] = recipe.node_weights[:, order] * (1 << levels.WEIGHT_BITS)
+    limit = (1 << 30) // max(bit_weights.shape[1], 1)
+    variances = np.clip(np.ldexp(learner, levels.VARIANCE_BITS), 0, levels.VARIANCE_MAX)
+    for name, values in (
+        ("term_weights", np.ldexp(recipe.term_weights, term_bits)),
+        ("bit_weights", np.clip(bit_weights, -limit, limit)),
+        ("learner", variances),
+    ):
+        tables[name] = np.rint(values).astype(np.int32).ravel()
+    model = blueprint.model(
+        "levels",
+        constants,
+        tables,
+        [term.signal for term in recipe.terms] + [each.channel for each in recipe.bindings],
+        errors,
+        guard,
+        warm_up=warm_up,
+        longest_ring=max((channel["size"] for channel in constants["channels"]), default=1),
+    )
+    for cells in ("term_cells", "bit_cells"):
+        model.program.view(model.state, cells, "variance")[:] = tables["learner"][0]
+    return model

@@ -1,0 +1,89 @@
+"""Choosing fixed-point scales, so that the user never has to."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdcast.errors import HdcastError
+from hdcast.limits import MAX_CATEGORIES, MAX_MAGNITUDE, MAX_SHIFT
+from hdcast.model import Input, Scale, category_name
+
+Floats = NDArray[np.float64]
+
+MOVE_BITS = 13  # a large but ordinary move of the target fills this many bits
+INPUT_BITS = 15
+LEAST_MOVE_BITS = 8  # what a move keeps when a long trend competes for the 29 bits
+ROOMY_RANGE_BITS, TIGHT_RANGE_BITS = 22, 27  # room for 128 and for 4 times the training range
+SAME_SCALE_BITS = 2  # series whose moves differ by less than this share a step size
+
+
+def _large_but_ordinary(moves: Floats) -> float:
+    """A high quantile of the moves that are not zero, which frequent glitches cannot inflate."""
+    sizes = np.abs(moves[moves != 0])
+    if not len(sizes):
+        return 0.0
+    typical, large = np.quantile(sizes, (0.5, 0.99), method="lower")
+    return float(min(large, 128 * typical))
+
+
+def shift_for(size: float, bits: int) -> int:
+    return max(-MAX_SHIFT, min(MAX_SHIFT, bits - math.frexp(size)[1]))
+
+
+def scale_at(offset: float, shift: int) -> Scale:
+    """The offset is a whole number of units where that costs nothing, so that a board subtracts
+    it from a large integer reading exactly."""
+    if abs(offset) > MAX_MAGNITUDE:
+        raise HdcastError(f"readings near {offset:g} are beyond a board's floats; rescale them")
+    return Scale(float(np.float32(round(offset) if shift <= 6 else offset)), shift)
+
+
+def scale_of(values: Floats, reach: int, bits: int = MOVE_BITS) -> Scale:
+    """`reach` is how many steps apart a model compares readings: 0 where order means nothing."""
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return Scale(0.0, 0)
+    offset = float(np.quantile(values, 0.5, method="lower"))
+    spread = move = _large_but_ordinary(values - offset)
+    if reach and len(values) > 1:
+        far = min(reach, len(values) - 1)
+        move = _large_but_ordinary(np.diff(values))
+        move = max(move, _large_but_ordinary(values[far:] - values[:-far]) / 8)
+    move = move or abs(offset) / 64 or 1.0
+    # An offset that a 32-bit float rounds leaves that much for the integers to span.
+    extent = max(spread, move, abs(offset - scale_at(offset, MAX_SHIFT).offset))
+    shift = min(shift_for(move, bits), shift_for(extent, ROOMY_RANGE_BITS))
+    shift = max(shift, min(shift_for(move, LEAST_MOVE_BITS), shift_for(extent, TIGHT_RANGE_BITS)))
+    return scale_at(offset, shift)
+
+
+def series_scales(by_series: list[Floats], reach: int) -> tuple[Scale, ...]:
+    """One model serves all, so each series is centred, and rescaled if it is unlike the rest."""
+    own = [scale_of(values, reach) for values in by_series]
+    usual = int(np.median([scale.shift for scale in own]))
+    return tuple(
+        Scale(scale.offset, usual) if abs(scale.shift - usual) <= SAME_SCALE_BITS else scale
+        for scale in own
+    )
+
+
+def input_of(name: str, values: NDArray[Any], target: Floats, reach: int) -> Input:
+    if values.dtype != object:
+        return Input(name, scale_of(values, reach, INPUT_BITS))
+    # In order of their mean target, categories that act alike fall in one range of levels.
+    rows = defaultdict(list)
+    for row, cell in enumerate(values.tolist()):
+        rows[cell].append(row)
+    rows.pop(None, None)
+    targets = defaultdict(list)
+    for cell, found in rows.items():
+        targets[category_name(cell)].append(np.nan_to_num(target[found]))
+    joined = {category: np.concatenate(parts) for category, parts in targets.items()}
+    common = sorted(joined, key=lambda category: (-len(joined[category]), category))
+    ordered = sorted(common[:MAX_CATEGORIES], key=lambda c: (round(joined[c].mean(), 6), c))
+    commonest = ordered.index(common[0]) if common else 0
+    shift = shift_for(max(len(ordered), 1), INPUT_BITS)
+    return Input(name, Scale(float(commonest), shift), tuple(ordered))

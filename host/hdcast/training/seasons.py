@@ -1,0 +1,38 @@
+"""Which lags are worth trying: the recent ones, and those a season back."""
+
+import numpy as np
+
+from hdcast.training.settings import Settings
+from hdcast_codegen.program import Words
+from hdcast_firmware.kernel.frame import MISSING
+
+NEAR_LAGS = 24
+DEFAULT_WINDOW = 512
+EXAMINED_STEPS = 1 << 16
+
+
+def _strongest_repeats(readings: Words, longest: int) -> list[int]:
+    """Lags past the near ones at which the changes correlate best."""
+    recent = readings[-EXAMINED_STEPS:]
+    present = recent != MISSING
+    changes = np.diff(recent.astype(float)) * (present[1:] & present[:-1])
+    limit = np.quantile(np.abs(changes), 0.99)
+    spectrum = np.fft.rfft(np.clip(changes, -limit, limit), 2 * EXAMINED_STEPS)
+    correlation = np.fft.irfft(np.abs(spectrum) ** 2)[: longest + 1]
+    chance = 4 * correlation[0] / np.sqrt(present.sum())
+    ranked = np.argsort(-correlation[NEAR_LAGS:], kind="stable")[:3] + NEAR_LAGS
+    return [int(lag) for lag in ranked if correlation[lag] > max(chance, 0.05 * correlation[0])]
+
+
+def lags_to_try(
+    readings: Words, series_count: int, seasons: list[int], settings: Settings
+) -> tuple[int, ...]:
+    """Lags from 1 up, where lag 0 is the newest reading. `seasons` are in steps."""
+    length = int((readings != MISSING).sum()) // series_count
+    longest = min((settings.window or DEFAULT_WINDOW) - 1, max(length // 3, 1))
+    lags = set(range(1, NEAR_LAGS + 1))
+    for season in seasons + _strongest_repeats(readings, longest - 1):
+        # Lag `season` is in step with the newest reading, and one less with the next reading.
+        ahead = range(1, settings.horizon + 1, -(-settings.horizon // 24))
+        lags |= {season - steps for steps in (-1, 0, 2, *ahead, settings.horizon)}
+    return tuple(sorted(lag for lag in lags if 0 < lag <= longest))

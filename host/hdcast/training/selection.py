@@ -1,0 +1,174 @@
+"""Ordering terms and dimensions by the error that they save for the cycles that they cost."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from hdcast.training.examples import Examples
+from hdcast.training.recipe import Node, Recipe, Term
+
+Floats = NDArray[np.float64]
+
+# Viper cycles for a learning step, roughly. Budgets are checked on the emulator.
+TERM_CYCLES, SET_BIT_CYCLES, DIMENSION_CYCLES = 290, 260, 7
+BINDING_CYCLES, CHANNEL_CYCLES = 75, 200
+TERM_PENALTY_SHARE = 0.05  # a term spans all examples, so it needs less shrinking than a node
+BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Candidate features: terms, each divided by its size, then nodes."""
+
+    terms: list[Term]
+    sizes: Floats
+    nodes: list[Node]
+
+    def __len__(self) -> int:
+        return len(self.terms) + len(self.nodes)
+
+    def penalties(self, penalty: float) -> Floats:
+        shares = np.ones(len(self))
+        shares[: len(self.terms)] = TERM_PENALTY_SHARE
+        shares[0] = 1e-3
+        return penalty * shares
+
+    def recipe(self, chosen: NDArray[np.intp], weights: Floats) -> Recipe:
+        is_term = chosen < len(self.terms)
+        terms, nodes = chosen[is_term], chosen[~is_term] - len(self.terms)
+        return Recipe(
+            [self.terms[index] for index in terms],
+            weights[is_term].T / self.sizes[terms],
+            [self.nodes[index] for index in nodes],
+            weights[~is_term].T,
+        )
+
+
+def pool_of(examples: Examples, terms: list[Term]) -> Pool:
+    sizes = np.sqrt(
+        (examples.take(slice(None, None, len(examples) // 4096 + 1)).term_matrix(terms) ** 2).mean(
+            1
+        )
+    )
+    return Pool(terms, np.maximum(sizes, 1), [])
+
+
+@dataclass(frozen=True)
+class Moments:
+    """All that least squares needs to know of some examples."""
+
+    gram: Floats
+    cross: Floats  # feature by horizon
+    energy: Floats  # by horizon
+    count: int
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+    def weights(self, chosen: NDArray[np.intp], penalties: Floats) -> Floats:
+        system = self.gram[np.ix_(chosen, chosen)] + np.diag(penalties[chosen])
+        return np.linalg.solve(system, self.cross[chosen])
+
+
+def moments_of(examples: Examples, pool: Pool) -> Moments:
+    terms = len(pool.terms)
+    dense = np.vstack(
+        [examples.term_matrix(pool.terms) / pool.sizes[:, None], examples.targets().T]
+    )
+    bits = examples.node_matrix(pool.nodes)
+    among_bits = np.zeros((len(bits), len(bits)))
+    mixed = np.zeros((len(bits), len(dense)))
+    for start in range(0, len(examples), BLOCK):
+        # Counts are exact in single precision; the terms, nearly collinear, need double.
+        block = bits[:, start : start + BLOCK].astype(np.float32)
+        among_bits += block @ block.T
+        mixed += block.astype(float) @ dense[:, start : start + BLOCK].T
+    among_dense = dense @ dense.T
+    return Moments(
+        np.block(
+            [[among_dense[:terms, :terms], mixed[:, :terms].T], [mixed[:, :terms], among_bits]]
+        ),
+        np.vstack([among_dense[:terms, terms:], mixed[:, terms:]]),
+        np.diag(among_dense)[terms:],
+        len(examples),
+    )
+
+
+@dataclass(frozen=True)
+class Path:
+    """Features in the order chosen. Each start of it is a model."""
+
+    pool: Pool
+    order: NDArray[np.intp]
+    cycles: Floats  # of each start, estimated
+
+
+def _upkeep(pool: Pool) -> tuple[NDArray[Any], Floats]:
+    """Which inputs and channels each feature needs, and what each of those costs."""
+    index: dict[Any, int] = {}
+    needs = [
+        [
+            index.setdefault((kind, key), len(index))
+            for t in node
+            for kind, key in enumerate((t.binding, t.binding.channel))
+        ]
+        for node in pool.nodes
+    ]
+    matrix = np.zeros((len(pool), len(index)))
+    for row, columns in enumerate(needs, len(pool.terms)):
+        matrix[row, columns] = 1
+    return matrix, np.array([(BINDING_CYCLES, CHANNEL_CYCLES)[kind] for kind, _ in index], float)
+
+
+def choose_path(
+    pool: Pool, moments: Moments, penalty: float, importance: Floats, first: int, most_nodes: int
+) -> Path:
+    """Greedy orthogonal least squares, after the `first` terms. `importance` weighs horizons."""
+    terms, horizons = len(pool.terms), len(importance)
+    own = np.diag(moments.gram) / moments.count * SET_BIT_CYCLES + DIMENSION_CYCLES
+    own[:terms] = TERM_CYCLES
+    needs, upkeep = _upkeep(pool)
+    left = np.diag(moments.gram) + pool.penalties(penalty)
+    cross = moments.cross * np.sqrt(importance)
+    factor = np.zeros((min(len(pool), terms + most_nodes), len(pool)))
+    is_open = np.ones(len(pool), bool)
+    order, costs, nodes = [], [], 0  # type: ignore[var-annotated]
+    shared = needs @ upkeep / horizons
+    for step in range(len(factor)):
+        is_open[terms:] &= nodes < most_nodes
+        if not is_open.any():
+            break
+        # An input serves many dimensions, so the first to need it bears only part of its cost.
+        worth = np.einsum("ij,ij->i", cross, cross) / left / (own + shared / 4)
+        best = step if step < first else int(np.where(is_open, worth, -1).argmax())
+        factor[step] = (moments.gram[best] - factor[:step, best] @ factor[:step]) / np.sqrt(
+            left[best]
+        )
+        cross -= np.outer(factor[step], cross[best] / np.sqrt(left[best]))
+        left = np.maximum(left - factor[step] ** 2, 1e-9)
+        is_open[best] = False
+        order.append(best)
+        costs.append(own[best] + shared[best])
+        nodes += best >= terms
+        if shared[best]:
+            upkeep = upkeep * (1 - needs[best])
+            shared = needs @ upkeep / horizons
+    return Path(pool, np.array(order, np.intp), np.cumsum(costs))
+
+
+def squared_errors(path: Path, fitted: Moments, held_out: Moments, penalty: float) -> Floats:
+    """Start of the path by horizon: the sum over `held_out` of a ridge fit's squared errors."""
+    square = np.ix_(path.order, path.order)
+    system = fitted.gram[square] + np.diag(path.pool.penalties(penalty)[path.order])
+    # In the basis that the Cholesky factor gives, a longer start only adds to the weights.
+    inverse = linalg.lapack.dtrtri(np.linalg.cholesky(system), lower=1)[0]
+    weights = inverse @ fitted.cross[path.order]
+    gram = inverse @ held_out.gram[square] @ inverse.T
+    overlap = 2 * np.tril(gram, -1) @ weights + np.diag(gram)[:, None] * weights
+    added = weights * (overlap - 2 * inverse @ held_out.cross[path.order])
+    return np.maximum(held_out.energy + np.cumsum(added, 0), 0)
