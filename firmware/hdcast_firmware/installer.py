@@ -69,13 +69,17 @@ def prove(staging: str, name: str, vectors: str, others: "list[str]") -> "dict[s
     }
 
 
-def try_uart(staging: str, uart: "list[int]") -> None:
-    """Raises if the board has no such UART on these pins."""
+def try_uart(staging: str, uart: "list[int]") -> "str | None":
+    """The board's complaint, if it has no such UART on these pins."""
     sys.path.insert(0, staging)
-    __import__("hdcast_firmware.board").board.uart_port(*uart)
+    try:
+        __import__("hdcast_firmware.board").board.uart_port(*uart)
+    except (ValueError, OverflowError) as error:
+        return str(error)
+    return None
 
 
-def commit(staging: str, keep: "list[str]", moves: "list[list[str]]") -> "list[str]":
+def commit(outbox: str, keep: "list[str]", moves: "list[list[str]]") -> "list[str]":
     """Back up the files in `keep`, then rename in order. Returns the names of the backups.
 
     A rename is atomic on littlefs, so each destination is always the old file or the new one.
@@ -86,8 +90,8 @@ def commit(staging: str, keep: "list[str]", moves: "list[list[str]]") -> "list[s
         while _kind(backup):
             number += 1
             backup = path + ".bak" + str(number)
-        _copy(path, staging + "/backup")
-        os.rename(staging + "/backup", backup)
+        _copy(path, outbox + "/backup")
+        os.rename(outbox + "/backup", backup)
         backups.append(backup)
     for source, destination in moves:
         _make_folder(destination.rpartition("/")[0])

@@ -18,7 +18,7 @@ _SEQUENCE_MASK = const(0x3FFFFFFF)
 _OUT_OF_SEQUENCE = const(2)
 _OUT_OF_RANGE = const(3)
 _LIMIT = const(0x1FFFFFFF)
-_TIME_MODULUS = const(604_800_000)
+_TIME_WRAP = const(604_800_000)
 
 _TIME_WORD = const(2)  # of a request: sequence; frozen and series; time; inputs; reading
 _LINES_A_TICK = const(32)
@@ -63,7 +63,7 @@ class Rows:
         frozen_at, series_at = int(module.FROZEN_AT), int(module.SERIES_AT)
         time_at, inputs_at = int(module.TIME_AT), int(module.INPUTS_AT)
         outputs_at, output_words = int(module.OUTPUTS_AT), int(module.OUTPUT_WORDS)
-        series_count = int(len(module.SERIES) or 1)
+        series_count = int(max(len(module.SERIES), 1))
         missing = int(module.MISSING)
         reading_word = (request_bytes >> 2) - 1
         ptr16(reply_line)[0] = 0x3A | (letter | int(protocol.LOWER_CASE)) << 8
@@ -77,7 +77,7 @@ class Rows:
                     # In halves, because x64 viper loads words without their sign.
                     value = (halves[2 * at + 1] ^ 0x8000) - 0x8000 << 16 | halves[2 * at]
                     if at == _TIME_WORD:
-                        in_range = value >= 0 and value < _TIME_MODULUS
+                        in_range = value >= 0 and value < _TIME_WRAP
                     else:
                         in_range = value >= -_LIMIT and value <= _LIMIT
                     if not in_range and value != missing:

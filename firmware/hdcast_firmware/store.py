@@ -111,6 +111,8 @@ class Store:
         self._early_saves = _EARLY_SAVES
         self._waited_ms, self._last_look = 0, ticks_ms()
         self.fell_back = False
+        # This also makes littlefs finish a rename that a power cut left half done.
+        self._discard(self._partial)
         self.load()
         self._choose_interval()
 

@@ -9,7 +9,8 @@ if sys.implementation.name != "micropython":
     from typing import Any
 
 _MISSING_WORDS = ("?", "nan", "na", "none", "missing")
-_TIME_MODULUS = 604_800_000
+_LARGEST = 1e38  # about what a board's float holds
+_TIME_WRAP = 604_800_000
 _DAYS_BEFORE_MONTH = (0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365)
 
 
@@ -82,22 +83,10 @@ def _step(session: Session, words: "list[str]") -> str:
             raise ValueError("this model has only one series; leave out series=")
         raise ValueError(f"name one of the model's series, as in series={module.SERIES[0]}")
 
-    frame = model.words[: module.OUTPUTS_AT]
-    before = list(frame)
-    try:
-        if series is not None:
-            model.select(series)
-        fixed = model.to_fixed(reading)
-        if inputs:
-            model.set_inputs(inputs)
-    except BaseException:
-        for at, word in enumerate(before):
-            frame[at] = word
-        raise
     session.store.changed()
     model.freeze(bool(session.store.ledger[FROZEN]))
     model.words[module.TIME_AT] = ticks
-    model.step_fixed(fixed)
+    model.step(reading, inputs, None, series)
     return _forecast(module, model)
 
 
@@ -109,13 +98,7 @@ def _inputs(module: "Any", in_order: "list[str]", named: "dict[str, str]") -> "l
         if name not in names:
             raise ValueError(f"this model has no input called {name}; try: help")
     texts = in_order or [named.get(name, "?") for name in names]
-    return [_input(texts[at], module.CATEGORIES[at]) for at in range(len(names))]
-
-
-def _input(text: str, categories: "tuple[str, ...]") -> "float | str | None":
-    if not categories:
-        return _number(text)
-    return text if text in categories or text.lower() not in _MISSING_WORDS else None
+    return [text if module.CATEGORIES[at] else _number(text) for at, text in enumerate(texts)]
 
 
 def _number(text: str) -> "float | None":
@@ -127,7 +110,7 @@ def _number(text: str) -> "float | None":
     if text.strip("0123456789+-.eE") == "" and text.lower().split("e")[0].strip("+-."):
         try:
             number = float(text)
-            if number - number == 0:
+            if abs(number) < _LARGEST:
                 return number
         except ValueError:
             pass
@@ -149,7 +132,7 @@ def _ticks(text: str, ticks_per_second: int) -> int:
     if seconds is None:
         raise ValueError("write local time as time=2030-01-31T12:00:00, or as seconds since 1970")
     milliseconds = 1000 * seconds + int((fraction + "000")[:3])
-    return milliseconds * ticks_per_second // 1000 % _TIME_MODULUS
+    return (milliseconds * ticks_per_second + 500) // 1000 % _TIME_WRAP
 
 
 def _seconds(year: int, month: int, day: int, hour: int, minute: int, second: int) -> "int | None":
@@ -167,11 +150,9 @@ def _seconds(year: int, month: int, day: int, hour: int, minute: int, second: in
 def _forecast(module: "Any", model: "Any") -> str:
     steps = range(1, module.HORIZON + 1)
     columns = [[model.forecast(ahead) for ahead in steps]]
-    intervals = [model.interval(ahead) or (None, None) for ahead in steps]
+    intervals = [model.interval(ahead) for ahead in steps]
     columns += [[ends[side] for ends in intervals] for side in (0, 1)]
     forecast, low, high = [
         ",".join(["?" if value is None else str(value) for value in column]) for column in columns
     ]
-    status = model.words[module.OUTPUTS_AT]
-    flags = [name for bit, name in enumerate(module.STATUS_NAMES) if status >> bit & 1]
-    return f"forecast={forecast} low={low} high={high} status={'+'.join(flags) or 'ok'}"
+    return f"forecast={forecast} low={low} high={high} status={'+'.join(model.status()) or 'ok'}"

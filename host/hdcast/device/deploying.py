@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdcast import exporting
+from hdcast import exporting, footprint
 from hdcast.device import layout, proving
 from hdcast.device.client import SerialTarget
 from hdcast.device.ports import find_port
@@ -15,9 +15,10 @@ from hdcast.device.transfer import state_crc
 from hdcast.device.visit import visit
 from hdcast.errors import HdcastError
 from hdcast.model import Model
-from hdcast.running import FROZEN, Progress, silent
+from hdcast.running import Progress, silent
 from hdcast.simulator import Simulator
 from hdcast_firmware import store
+from hdcast_firmware.kernel.frame import FROZEN_AT
 
 _TEST_ROWS = 64
 _LIBRARY = "lib"
@@ -84,6 +85,7 @@ def deploy(
         raise HdcastError("--with-store goes with --library; the server always has its store")
     if library and (uart or discard_learning):
         raise HdcastError("--library installs no server; leave out --uart and --discard-learning")
+    exporting.check_name(name)
     layout.parse_uart(uart)
     progress = progress or silent
     request = Request(name, form, library, with_store, overwrite, discard_learning, uart)
@@ -102,13 +104,11 @@ def install(remote: Remote, model: Model, request: Request, progress: Progress) 
     name = request.name
     rivals = [f"{name}.py", f"{name}.mpy", f"{_LIBRARY}/{name}.py", f"{_LIBRARY}/{name}.mpy"]
     found = survey(remote, rivals if request.library else [layout.MAIN])
-    form = request.form or found.forms[0]
-    if form not in found.forms:
-        raise HdcastError(f"{found.machine} cannot run the {form} form; use {found.forms[0]}")
     users_files = _users_files(found, request)
     old_states = [] if request.library else _states_to_remove(found, model, request)
 
-    progress(f"compiling the {form} form for {found.machine}")
+    progress(f"compiling for {found.machine}")
+    form = _choose_form(model, found, request.form)
     slot = found.spare_slot
     staged, moves = _plan(model, found, request, form)
     try:
@@ -119,12 +119,13 @@ def install(remote: Remote, model: Model, request: Request, progress: Progress) 
             remote.call("tidy", layout.HOME, [slot])
         raise
 
-    backups = remote.call("commit", slot, users_files, moves)
+    outbox = _outbox(slot, request)
+    backups = remote.call("commit", outbox, users_files, moves)
     if request.library:  # which must not be shadowed
-        unwanted = [slot, *(path for path in rivals[:-1] if path in found.files)]
+        unwanted = [path for path in rivals[:-1] if path in found.files]
     else:
         unwanted = [*old_states, *(other for other in layout.SLOTS if other != slot)]
-    remote.call("tidy", layout.HOME, unwanted)
+    remote.call("tidy", layout.HOME, [*unwanted, outbox])
     return Deployment(
         port=remote.port,
         machine=found.machine,
@@ -138,6 +139,28 @@ def install(remote: Remote, model: Model, request: Request, progress: Progress) 
         kept_learning=not request.library and len(old_states) < len(found.states),
         backups=tuple(backups),
     )
+
+
+def _choose_form(model: Model, found: Survey, wanted: str | None) -> str:
+    """`wanted`, or else the fastest form that builds and fits."""
+    if wanted not in (None, *found.forms):
+        raise HdcastError(f"{found.machine} cannot run the {wanted} form; use {found.forms[0]}")
+    *faster, last = (wanted,) if wanted else found.forms
+    for form in faster:
+        with suppress(HdcastError):
+            footprint.require_fit(model, found.board, form)
+            return form
+    footprint.require_fit(model, found.board, last)
+    return last
+
+
+def _outbox(slot: str, request: Request) -> str:
+    """Where files wait to be renamed out of the slot.
+
+    After a power cut within such a rename, littlefs hides the entry that follows the source until
+    the next write. So the source's folder must hold nothing that the board needs to start.
+    """
+    return slot if request.library else f"{slot}/outbox"
 
 
 def _plan(
@@ -154,8 +177,7 @@ def _plan(
     for path, data in files.items():
         source = path
         if not path.startswith(f"{slot}/"):
-            # The suffix keeps a staged main.py from being imported in place of a module.
-            source = f"{slot}/{path.rpartition('/')[2]}" + ("" if request.library else ".new")
+            source = f"{_outbox(slot, request)}/{path.rpartition('/')[2]}"
             moves.append([source, path])
         staged[source] = data
     return staged, moves
@@ -191,8 +213,8 @@ def _prove(
             f"the model leaves the board on {remote.port} too little RAM for the server; "
             "train with a smaller --max-ram"
         )
-    if request.uart:
-        remote.call("try_uart", slot, layout.parse_uart(request.uart))
+    if request.uart and (fault := remote.call("try_uart", slot, layout.parse_uart(request.uart))):
+        raise HdcastError(f"the board refuses --uart {request.uart} ({fault}); see its pinout")
     return proof
 
 
@@ -236,7 +258,7 @@ def _holds_nothing_new(name: str, found: Survey, model: Model) -> bool:
         return False
     _, identity, *_, crc = header
     frozen = model.state.copy()
-    frozen[FROZEN] = 1
+    frozen[FROZEN_AT] = 1
     is_model = identity == model.identity and crc in (state_crc(model.state), state_crc(frozen))
     return is_model or stem == store.file_stem(identity, crc)
 

@@ -10,8 +10,9 @@ from typing import Self
 
 from hdcast.device.ports import open_port
 from hdcast.errors import HdcastError
-from hdcast.running import FROZEN, SERIES, Words
+from hdcast.running import Words
 from hdcast_firmware import protocol
+from hdcast_firmware.kernel.frame import FROZEN_AT, SERIES_AT
 
 PATIENCE_SECONDS = 7.0  # for one request, retries included
 _RETRY_SECONDS = (0.1, 2.0)
@@ -61,7 +62,10 @@ def encode_frame(letter: int, payload: bytes) -> bytes:
 
 
 def row_payload(sequence: int, row: Words) -> bytes:
-    return struct.pack("<IHH", sequence, row[FROZEN], row[SERIES]) + row[2:].astype("<i4").tobytes()
+    return (
+        struct.pack("<IHH", sequence, row[FROZEN_AT], row[SERIES_AT])
+        + row[2:].astype("<i4").tobytes()
+    )
 
 
 def decode_frame(line: bytes) -> tuple[int, bytes] | None:

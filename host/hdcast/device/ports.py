@@ -1,6 +1,7 @@
 """Finding and opening serial ports."""
 
 import errno
+import time
 
 import serial
 from serial.tools import list_ports
@@ -11,6 +12,14 @@ from hdcast.errors import HdcastError
 _DEFAULT_BAUD = 115200
 _READ_SECONDS = 0.02
 _WRITE_SECONDS = 2
+_BUSY_SECONDS = 0.5  # for a program that is just letting go of the port
+_BUSY = "another program is using it; close Thonny, mpremote or your terminal"
+_CAUSES = {
+    errno.EBUSY: _BUSY,
+    errno.EAGAIN: _BUSY,
+    errno.EACCES: "permission denied; join the group that owns it (often dialout) and log in again",
+    errno.ENOENT: "there is no such port; plug the board in, and see `mpremote devs`",
+}
 
 
 def find_port(port: str | None) -> str:
@@ -43,20 +52,15 @@ def split_baud(port: str) -> tuple[str, int]:
 
 def open_port(port: str) -> serial.Serial:
     device, baud = split_baud(port)
-    try:
-        return serial.Serial(
-            device, baud, timeout=_READ_SECONDS, write_timeout=_WRITE_SECONDS, exclusive=True
-        )
-    except (OSError, ValueError, OverflowError) as error:
-        code = getattr(error, "errno", None)
-        if code in (errno.EBUSY, errno.EAGAIN):
-            cause = "another program is using it; close Thonny, mpremote or your terminal"
-        elif code == errno.EACCES:
-            cause = (
-                "permission denied; join the group that owns it (often dialout), and log in again"
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            return serial.Serial(
+                device, baud, timeout=_READ_SECONDS, write_timeout=_WRITE_SECONDS, exclusive=True
             )
-        elif code == errno.ENOENT:
-            cause = "there is no such port; plug the board in, and see `mpremote devs`"
-        else:
-            cause = f"{error}; check that it is a free serial port"
-        raise HdcastError(f"cannot open {device}: {cause}") from error
+        except (OSError, ValueError, OverflowError) as error:
+            code = getattr(error, "errno", 0)
+            if code not in (errno.EBUSY, errno.EAGAIN) or time.monotonic() > deadline:
+                cause = _CAUSES.get(code, f"{error}; check that it is a free serial port")
+                raise HdcastError(f"cannot open {device}: {cause}") from error
+        time.sleep(_READ_SECONDS)

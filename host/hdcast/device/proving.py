@@ -9,9 +9,9 @@ import numpy as np
 from hdcast.device.remote import Remote
 from hdcast.errors import HdcastError
 from hdcast.model import Model
-from hdcast.running import FIRST_INPUT, FROZEN, SERIES, Progress, Words
+from hdcast.running import Progress, Words
 from hdcast.simulator import Simulator
-from hdcast_firmware.kernel.frame import LIMIT, MISSING
+from hdcast_firmware.kernel.frame import FROZEN_AT, INPUTS_AT, LIMIT, MISSING, SERIES_AT
 
 _BLOCK = 4096
 
@@ -32,9 +32,9 @@ def make_vectors(model: Model, count: int, rough: bool = True) -> Words:
     """
     rng = np.random.default_rng(0)
     rows = np.full((count, 4 + len(model.inputs)), MISSING, np.int32)
-    rows[:, FROZEN] = rough & (rng.random(count) < 0.1)
-    rows[:, SERIES] = np.arange(count) * min(max(len(model.series), 1), 2) // count
-    for at, column in enumerate(model.inputs, FIRST_INPUT):
+    rows[:, FROZEN_AT] = rough & (rng.random(count) < 0.1)
+    rows[:, SERIES_AT] = np.arange(count) * min(max(len(model.series), 1), 2) // count
+    for at, column in enumerate(model.inputs, INPUTS_AT):
         low, high = (0, len(column.categories)) if column.categories else (-4096, 4096)
         rows[:, at] = rng.integers(low, high, count)
     centre, spread = 0, 256
@@ -42,7 +42,7 @@ def make_vectors(model: Model, count: int, rough: bool = True) -> Words:
         for row in rows:
             row[-1] = np.clip(centre + int(rng.normal() * spread), -LIMIT, LIMIT)
             if rough and rng.random() < 0.1:
-                row[rng.integers(FIRST_INPUT, len(row))] = rng.choice([MISSING, LIMIT, -LIMIT])
+                row[rng.integers(INPUTS_AT, len(row))] = rng.choice([MISSING, LIMIT, -LIMIT])
             forecast, low, high = simulator.run(row[None])[0, 4 :: model.horizon].tolist()
             if MISSING not in (forecast, low, high):
                 centre, spread = forecast, (high - low) // 4 + 1

@@ -9,8 +9,9 @@ from hdcast.device.ports import find_port
 from hdcast.errors import HdcastError
 from hdcast.files import PathLike
 from hdcast.model import Model
-from hdcast.running import FROZEN, Progress, Words, silent
+from hdcast.running import Progress, Words, silent
 from hdcast_firmware import protocol, store
+from hdcast_firmware.kernel.frame import FROZEN_AT
 
 
 def pull(port: str | None = None, *, progress: Progress | None = None) -> Model:
@@ -65,5 +66,5 @@ class _Buffer:
 
 
 def _learning_from(model: Model, words: Words) -> Model:
-    words[FROZEN] = 0  # the last row's setting, which a new export should not start with
+    words[FROZEN_AT] = 0  # the last row's setting, which a new export should not start with
     return model.with_state(words)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdcast import exporting
+from hdcast import exporting, footprint
 from hdcast.device import layout, proving
 from hdcast.device.ports import find_port
 from hdcast.device.remote import Remote
@@ -80,6 +80,7 @@ def _time_form(
     remote: Remote, found: Survey, model: Model, form: str, rows: Words, progress: Progress
 ) -> FormTiming:
     progress(f"compiling the {form} form for {found.machine}")
+    footprint.require_fit(model, found.board, form)
     slot = found.spare_slot
     files = {f"{slot}/{_NAME}.mpy": exporting.module_binary(model, _NAME, found.board, form)}
     proof = proving.stage_and_prove(remote, slot, files, model, _NAME, rows, progress)

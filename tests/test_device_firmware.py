@@ -1,0 +1,103 @@
+"""Stock MicroPython on the emulated Pico, through real mpremote."""
+
+import random
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from device_models import plain_model, rooms_model, row_frames, simulate
+
+import hdcast_boards
+from hdcast.device import SerialTarget, board_files, deploy, pull, time_board, with_saved_state
+from hdcast.device.proving import make_vectors
+from hdcast.errors import HdcastError
+
+pytestmark = pytest.mark.firmware
+PICO = hdcast_boards.load("pico")
+EXAMPLE = Path(__file__).parents[1] / "examples/temperature/main.py"
+
+
+def test_deploy_stream_reset_carry_on_pull_and_continue_on_the_host(boot_pico):
+    model, pico = rooms_model(), boot_pico({})
+    rows = make_vectors(model, 2400)
+    expected, _ = simulate(model, rows)
+    assert deploy(model, pico.port).form == "native"
+    for part in (slice(0, 2000), slice(2000, 2200)):
+        with SerialTarget(model, pico.port) as target:
+            assert np.array_equal(target.run(rows[part]), expected[part])
+        pico.power_cycle()
+    assert np.array_equal(simulate(pull(pico.port), rows[2200:])[0], expected[2200:])
+
+
+def test_a_uart_serves_viper_and_a_power_cut_in_mid_stream_is_mended(boot_pico):
+    model, pico = plain_model(), boot_pico({})
+    rows = make_vectors(model, 100)
+    expected, state = simulate(model, rows)
+    deploy(model, pico.port, form="viper", uart="0,0,1")
+    with SerialTarget(model, pico.uart.port) as target:
+        assert np.array_equal(target.run(rows[:50]), expected[:50])
+        pico.power_cycle()
+        assert np.array_equal(target.run(rows[50:]), expected[50:])
+        assert np.array_equal(target.state(), state)
+    with pytest.raises(HdcastError, match="bad TX pin"):
+        deploy(model, pico.port, uart="0,2,3")
+
+
+def test_ctrl_c_in_mid_stream_saves_a_whole_number_of_rows(boot_pico, tmp_path):
+    model, rng = plain_model(), random.Random(0)
+    pico = boot_pico(board_files(model, "model", PICO, "viper"))
+    rows, done = make_vectors(model, 1000), 0
+    for _ in range(4):
+        pico.usb.read_until(b"try: help")
+        pico.usb.write(b"".join(row_frames(rows[done : done + 100], done + 1)))
+        for _ in range(rng.randint(1, 40)):
+            pico.usb.read_until(b";\n")
+            done += 1
+        pico.usb.write(b"\x03" * rng.randint(1, 2))
+        done += pico.usb.read_until(b"its state is saved").count(b":r")
+        pico.power_cycle()
+        (saved,) = (data for path, data in pico.files().items() if path.endswith(".state"))
+        (tmp_path / "saved").write_bytes(saved)
+        sequence = int.from_bytes(saved[16:20], "little")
+        assert sequence in (done, done + 1)  # the last reply may have been cut off
+        done = sequence
+        expected = simulate(model, rows[:done])[1]
+        assert np.array_equal(with_saved_state(model, tmp_path / "saved").state[1:], expected[1:])
+
+
+@pytest.mark.parametrize("line", [b"21.5\n", row_frames(np.zeros((1, 4), np.int32))[0]])
+def test_an_idle_board_saves_by_itself(boot_pico, line):
+    pico = boot_pico(board_files(plain_model(), "model", PICO, "viper"), idle_speed=1000)
+    pico.usb.read_until(b"try: help\r\n")
+    pico.usb.write(line)
+    assert not pico.usb.read_until(b"\n").startswith(b"error")
+    deadline = time.monotonic() + 120
+    while not any(path.endswith(".state") for path in pico.files()):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+def test_time_board_runs_both_forms(boot_pico):
+    pico = boot_pico({})
+    timing = time_board(plain_model(), pico.port)
+    native, viper = timing.forms
+    assert timing.identical and 0 < native.median_cycles < viper.median_cycles
+    assert pico.files() == {}
+
+
+def test_the_temperature_example(boot_pico):
+    pico = boot_pico({"main.py": EXAMPLE.read_text()})
+    deploy(plain_model(), pico.port, name="temperature", library=True, with_store=True)
+    for note in (b"using the exported state", b"using the saved state"):
+        pico.idle_speed = 1000
+        pico.power_cycle()
+        assert note in pico.usb.read_until(b" state")
+        for counts, celsius in ((876, 27.1), (880, 25.3)):
+            pico.chip.rp2040.adc.channel_values[4] = counts
+            pico.usb.read_until(b"now %.1f" % celsius)
+            for _ in range(20):
+                line = pico.usb.read_until(b"C\r\n")
+            forecast = float(re.search(rb"next (\S+)", line)[1])
+            assert forecast == pytest.approx(celsius, abs=0.3)
