@@ -23,10 +23,13 @@ BOARD_MODULES = frozenset(
     "boot main machine micropython network rp2 bluetooth framebuf neopixel onewire dht ds18x20 vfs "
     "uctypes deflate cryptolib btree mip ntptime requests".split()
 )
+# Otherwise clang turns the loop over skipped periods into a call of its division routine.
+NO_DIVISION = ("-mllvm", "-replexitval=never")
 # One section, with the entry first and nothing that depends on where it is loaded.
 NATIVE_FLAGS = (
     *("-target", "thumb-freestanding-eabi", "-mcpu=cortex_m0plus", "-O2", "-g0", "-c"),
     *("-ffreestanding", "-fno-function-sections", "-fno-jump-tables", "-fno-unwind-tables"),
+    *NO_DIVISION,
 )
 NATIVE_ENTRY = """
 int32_t step(model_state *state, int32_t reading, const model_tables_type *tables)
