@@ -2,13 +2,14 @@
 
 import io
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from elftools.elf.elffile import ELFFile
 
 from hdcast.emulator.chip import FLASH_START
 from hdcast.emulator.mpy import CompiledModule, Kind, Tag, read_mpy
-from hdcast.exporting import c_header, module_binary
+from hdcast.exporting import NO_DIVISION, c_header, module_binary
 from hdcast.model import Model
 from hdcast.toolchain import compile_c
 from hdcast_boards import Board
@@ -49,12 +50,24 @@ def link_kernel(model: Model, board: Board, form: str) -> Linked:
     return _link_viper(module)
 
 
-def link_c(source: str, board: Board, address: int = KERNEL_AT, runtime: bool = False) -> Linked:
+def link_c(
+    source: str,
+    board: Board,
+    address: int = KERNEL_AT,
+    runtime: bool = False,
+    extra_flags: Sequence[str] = (),
+) -> Linked:
     """Compile the function `entry` with -O2; `runtime` adds the compiler's helper routines."""
     flags = ["-target", board.c_target, f"-mcpu={board.c_cpu}", "-O2", "-ffreestanding", "-static"]
-    flags += ["-fno-stack-protector", "-fomit-frame-pointer", "-fno-unwind-tables", "-s"]
+    flags += [
+        "-fno-stack-protector",
+        "-fomit-frame-pointer",
+        "-fno-unwind-tables",
+        "-s",
+        *NO_DIVISION,
+    ]
     flags += ["-Wl,-e,entry", f"-Wl,--image-base={address:#x}", *([] if runtime else ["-nostdlib"])]
-    elf = ELFFile(io.BytesIO(compile_c(source, flags)))
+    elf = ELFFile(io.BytesIO(compile_c(source, [*flags, *extra_flags])))
     loaded = (section for section in elf.iter_sections() if section["sh_addr"])
     return Linked({section["sh_addr"]: section.data() for section in loaded}, elf["e_entry"])
 

@@ -18,6 +18,7 @@ class Tag(IntEnum):
     FUNCTION_TABLE = 0
     STR = 5
     BYTES = 6
+    INT = 7
     TUPLE = 10
 
 

@@ -1,0 +1,122 @@
+"""The default core for `reference.Reference`: linear term, level encoder and Kalman filter."""
+
+import numpy as np
+from reference import clip, saturate, squares_saved
+
+from hdcast_firmware.kernel.frame import SCORE_MAX
+from hdcast_firmware.kernel.language import BIT_HASH
+from hdcast_firmware.kernel.levels import VARIANCE_MAX
+
+SLOT_OF_BIT = (BIT_HASH << np.arange(32)) % 2**32 // 2**27
+
+
+def rounded(value, bits):
+    """Divided by 2**bits; ties round up."""
+    return (2 * value + 2**bits) // 2 ** (bits + 1)
+
+
+def reciprocal(value):
+    value = int(clip(value, 2**14, 2**30 - 1))
+    exponent = value.bit_length() - 15
+    fraction = value // 2**exponent - 2**14
+    slope = 13240 - fraction * 5296 // 2**14
+    return (16219 - slope * fraction // 2**14) // 2**exponent
+
+
+class Levels:
+    def __init__(self, frame):
+        self.frame, self.c = frame, frame.c
+        c = frame.c
+        self.low, self.high, self.shift = (
+            np.array([getattr(term, name) for term in c.terms], np.int64)
+            for name in ("low", "high", "shift")
+        )
+        self.bit_weight_bits = 1 + min(20, 24 - int(np.ceil(np.log2(max(c.words, 1)))))
+
+    def predict(self):
+        frame, c, s = self.frame, self.c, self.frame.s
+        frame.made(s.queries, 0)[:] = self._encode()
+        signals = np.array([frame.signal(term) for term in c.terms], np.int64)
+        values = clip(signals, self.low, self.high)
+        frame.made(s.features, 0)[:] = values // 2**self.shift
+        linear = rounded(self._by_horizon(c.term_weights) @ values, c.term_bits)
+        bits = rounded(self._by_horizon(c.bit_weights)[:, self._active(0)].sum(axis=1), 6)
+        trained = frame.made(s.trained, 0)
+        trained[:] = saturate(linear + bits, 26)
+        corrections = np.array([self._weigh(ahead, 0) for ahead in range(c.horizon)])
+        return self._base(0) + trained + corrections * (s.contests.lead > 0)
+
+    def learn(self, ahead, reading):
+        frame, c, s = self.frame, self.c, self.frame.s
+        if c.horizon > 1 or c.series_count > 1:
+            self._weigh(ahead, ahead)
+        trained_error = reading - self._base(ahead) - frame.made(s.trained, ahead)[ahead]
+        error = trained_error - s.correction[0]
+        start_variance, steady_noise, drift_noise = c.learner
+        stake = frame.stake(ahead)
+        lead = min(s.contests.lead[ahead] + squares_saved(error, trained_error), stake)
+        if lead < -stake:
+            s.contests.lead[ahead] = s.contests.relief[ahead] = 0
+            for cells in (s.term_cells, s.bit_cells):
+                self._by_horizon(cells.weight)[ahead] = 0
+                self._by_horizon(cells.variance)[ahead] = start_variance
+            return
+        s.contests.lead[ahead] = clip(lead, -SCORE_MAX, SCORE_MAX)
+        saved = saturate(abs(trained_error) - abs(error), 20)
+        relief = s.contests.relief[ahead] = (63 * s.contests.relief[ahead] + 16 * saved) // 64
+        noise = drift_noise if relief > s.tracks.spread[ahead] // 8 else steady_noise
+        bound = 8 * (frame.usual_error(ahead) + 1)
+        self._filter(ahead, saturate(clip(error, -bound, bound), 16), noise)
+
+    def _filter(self, ahead, error, noise):
+        s = self.frame.s
+        features, active = self.frame.made(s.features, ahead), self._active(ahead)
+        term_pulls = features * self._by_horizon(s.term_cells.variance)[ahead] // 2**14
+        bit_pulls = self._by_horizon(s.bit_cells.variance)[ahead, active] // 2**8
+        inverse = reciprocal(2**14 + rounded(term_pulls @ features, 8) + s.bit_variance[0] // 64)
+        stride = rounded(error * inverse, 14)
+        for cells, which, pulls, bits in (
+            (s.term_cells, slice(None), term_pulls, 21),
+            (s.bit_cells, active, bit_pulls, self.bit_weight_bits),
+        ):
+            weights = self._by_horizon(cells.weight)[ahead]
+            variances = self._by_horizon(cells.variance)[ahead]
+            weights[which] = saturate(weights[which] + rounded(pulls * stride, 10), bits)
+            explained = pulls * inverse // 2**14 * pulls // 2**8
+            variances[which] = clip(variances[which] + noise - explained, 0, VARIANCE_MAX)
+
+    def _encode(self):
+        frame, c, s = self.frame, self.c, self.frame.s
+        for channel in c.channels:
+            thresholds = c.thresholds[channel.thresholds_at :][: 2**channel.depth - 1]
+            frame.push(s.levels, channel, np.sum(thresholds <= frame.signal(channel)))
+        query = np.full(c.words, -1, np.int64)
+        for binding in c.bindings:
+            level = s.levels[frame.at(c.channels[binding.channel], binding.lag)]
+            row = c.rows[binding.rows_at + level]
+            query[list(binding.words)] &= c.masks[row : row + len(binding.words)]
+        return query.astype(np.int32)
+
+    def _active(self, lag):
+        """The dimensions that were set `lag` steps ago."""
+        query = self.frame.made(self.frame.s.queries, lag).astype("<i4")
+        word, bit = np.divmod(
+            np.flatnonzero(np.unpackbits(query.view("u1"), bitorder="little")), 32
+        )
+        return 32 * word + SLOT_OF_BIT[bit]
+
+    def _weigh(self, ahead, lag):
+        s, active = self.frame.s, self._active(lag)
+        terms = (
+            self.frame.made(s.features, lag) * self._by_horizon(s.term_cells.weight)[ahead] // 64
+        )
+        bits = self._by_horizon(s.bit_cells.weight)[ahead, active]
+        s.correction[0] = rounded(terms.sum() + bits.sum(), 6)
+        s.bit_variance[0] = (self._by_horizon(s.bit_cells.variance)[ahead, active] // 16).sum()
+        return s.correction[0]
+
+    def _base(self, lag):
+        return self.frame.past(lag) if self.c.forecasts else 0
+
+    def _by_horizon(self, array):
+        return array.reshape(self.c.horizon, len(array) // self.c.horizon)

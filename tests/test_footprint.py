@@ -1,0 +1,99 @@
+"""Sizes and cycles, and the emulated targets that give them."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from random_models import Shape, calm_rows, hostile_rows, random_model
+
+import hdcast_boards
+from bench import on_firmware
+from hdcast import footprint
+from hdcast.emulator.bare import BareKernel
+from hdcast.emulator.linking import KERNEL_AT, Linked
+from hdcast.errors import HdcastError
+from hdcast.targets import EMULATED, open_target
+from hdcast_firmware.kernel.frame import MISSING, TIME_AT
+
+PICO = hdcast_boards.load("pico")
+MODEL = random_model(Shape(70, window=6, horizon=3, series=40, inputs=2, period_ms=60_000))
+SMALL = random_model(Shape(dimensions=7, window=1, falls_back=False))
+
+
+def rows_for(model, count=40, kind=calm_rows):
+    return kind(model, np.random.default_rng(0), count)
+
+
+def thumb(*instructions):
+    code = np.array(instructions, "<u2").tobytes()
+    return BareKernel(Linked({KERNEL_AT: code}, KERNEL_AT | 1), np.zeros(4, np.int32), outputs=0)
+
+
+@pytest.mark.parametrize("on", EMULATED)
+def test_an_emulated_target_carries_its_state_across_batches(on):
+    rows = rows_for(MODEL, kind=hostile_rows)
+    with open_target(MODEL) as simulator, open_target(MODEL, on) as target:
+        outputs = np.concatenate([target.run(part) for part in np.split(rows, [0, 1, 25])])
+        assert np.array_equal(outputs, simulator.run(rows))
+        assert len(target.cycles) == 15
+        assert np.array_equal(target.state(), simulator.state())
+
+
+def test_cycles_follow_the_reference_manual():
+    # BL takes 3 cycles, SUBS 1, BNE 2 when taken and 1 when not, and BX 2.
+    count_down = thumb(0x3901, 0xD1FD, 0x4770)
+    count_down.run(np.array([[1], [100]], np.int32))
+    assert count_down.cycles.tolist() == [3 + 2 + 2, 3 + 99 * 3 + 2 + 2]
+
+
+def test_a_stray_access_is_an_error():
+    load_from_reading = thumb(0x6808, 0x4770)
+    with pytest.raises(RuntimeError, match="invalid memory address: 60000000"):
+        load_from_reading.run(np.array([[0x6000_0000]], np.int32))
+
+
+def test_a_misspelled_target_is_not_taken_for_a_port():
+    with pytest.raises(HdcastError, match="emu:viper, emu:native, emu:c"):
+        open_target(SMALL, "emu:vipr")
+
+
+@pytest.mark.parametrize("form", ["viper", "c"])
+def test_a_model_too_big_for_the_pico_is_refused_with_advice(form):
+    crowded = random_model(Shape(dimensions=7, window=64, series=620))
+    with pytest.raises(HdcastError, match=r"bytes of RAM.*fewer series"):
+        open_target(crowded, f"emu:{form}")
+    footprint.require_fit(crowded, hdcast_boards.load("pico2"), form)
+
+
+def test_costs_are_ordered_as_they_must_be():
+    costs = footprint.measure(MODEL, PICO)
+    assert costs["viper"].ram > costs["native"].ram > costs["c"].ram == MODEL.state.nbytes
+    assert costs["viper"].mean_cycles > costs["native"].mean_cycles > costs["c"].mean_cycles
+    learning, frozen = (footprint.cycles(MODEL, "c", frozen=frozen) for frozen in (False, True))
+    assert frozen.mean < learning.mean < learning.worst < learning.gap
+
+
+def test_a_pi_has_sizes_and_no_cycles():
+    (form, cost), *others = footprint.measure(SMALL, hdcast_boards.load("pi")).items()
+    assert (form, others, cost.mean_cycles) == ("c", [], None)
+    assert cost.flash > len(SMALL.program.table_bytes)
+
+
+def test_the_rows_kept_in_training_are_the_default():
+    rows = rows_for(SMALL)
+    trained = dataclasses.replace(SMALL, notes={"sample_rows": rows.tolist()})
+    assert footprint.cycles(trained, "c") == footprint.cycles(SMALL, "c", rows)
+
+
+@pytest.mark.firmware
+@pytest.mark.parametrize("form", ["viper", "native"])
+@pytest.mark.parametrize("model", [SMALL, MODEL], ids=["small", "everything"])
+def test_estimates_are_within_five_percent_of_stock_firmware(model, form, firmware_image):
+    rows, hostile = rows_for(model, 200), rows_for(model, 200, hostile_rows)
+    hostile[:, TIME_AT] = MISSING  # gaps are reported apart
+    measured = on_firmware.step_cycles(firmware_image, model, form, np.concatenate([rows, hostile]))
+    estimate = footprint.cycles(model, form, rows)
+    assert estimate.mean == pytest.approx(measured[:200].mean(), rel=0.05)
+    assert estimate.worst == pytest.approx(measured.max(), rel=0.05)
+    heap = on_firmware.heap_bytes(firmware_image, model, form)
+    assert footprint.size(model, PICO, form).ram == pytest.approx(heap, rel=0.05)

@@ -1,0 +1,60 @@
+"""The bare C example, built as docs/c.md says and run on the emulated RP2040."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from elftools.elf.elffile import ELFFile
+from random_models import Shape, random_model
+
+import hdcast_boards
+from hdcast.emulator.chip import RAM_START, Chip
+from hdcast.exporting import export
+from hdcast.simulator import Simulator
+from hdcast_firmware.kernel.frame import MISSING
+
+ROOT = Path(__file__).parent.parent
+
+
+def build(model, folder):
+    shutil.copytree(ROOT / "examples/uart_c", folder / "examples/uart_c")
+    export(model, folder / "build", "c", hdcast_boards.load("pico"), "forecaster")
+    lines = (ROOT / "docs/c.md").read_text().replace("\\\n", "").splitlines()
+    _, *arguments = shlex.split(next(line for line in lines if "-m ziglang cc" in line))
+    subprocess.run([sys.executable, *arguments], cwd=folder, check=True)
+    with open(folder / "build/forecaster.elf", "rb") as file:
+        return ELFFile(file).get_section_by_name(".program").data()
+
+
+def converse(program, text, replies):
+    chip, received = Chip(), bytearray()
+    chip.memory(RAM_START, len(program))[:] = program
+    chip.rp2040.core.pc = RAM_START
+    uart, unsent = chip.rp2040.uart[0], list(reversed(text.encode()))
+    uart.on_byte = received.append
+    for _ in range(5000):
+        chip.run_briefly()
+        while unsent and uart.enabled and not uart.rx_fifo.full:
+            uart.feed_byte(unsent.pop())
+        if received.count(b"\n") == replies:
+            break
+    assert uart.baud_divider == pytest.approx(12e6 / 16 / 115_200, rel=0.01)
+    return received.decode().splitlines()
+
+
+def test_it_answers_like_the_simulator(tmp_path):
+    model = random_model(Shape(dimensions=40, window=4))
+    readings = np.round(5 + 15 * np.sin(np.arange(40) / 3), 2)
+    readings[[0, 20]] = np.nan
+    lines = ["" if np.isnan(reading) else str(reading) for reading in readings]
+    text = "\r\n".join(lines[:10]) + "\r1.2.3\n-\n" + "\n".join(lines[10:]) + "\n"
+    replies = converse(build(model, tmp_path), text, 1 + len(lines) + 2)
+
+    simulator = Simulator(model)
+    forecasts = [simulator.step_fixed(reading) for reading in model.to_fixed(readings).tolist()]
+    expected = ["" if q == MISSING else f"{model.from_fixed(q):.6f}" for q in forecasts]
+    assert replies == ["ready", *expected[:10], *["error: not a number"] * 2, *expected[10:]]
