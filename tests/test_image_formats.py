@@ -5,11 +5,10 @@ import random
 
 import pytest
 from intelhex import IntelHex
-from littlefs import UserContext
+from uf2_files import ERRATUM, FLASH, block, files_in, flash_with, mount, stand_in_firmware, uf2
 
 import hdcast_boards
 from hdcast_codegen import images
-from uf2_files import ERRATUM, FLASH, block, flash_with, stand_in_firmware, uf2
 
 PICO = hdcast_boards.load("pico")
 FAMILY = PICO.uf2_family
@@ -19,18 +18,6 @@ FILES = {"main.py": b"print(1)\n", "lib/deep/big.bin": random.Random(0).randbyte
 def merged(board, files=FILES):
     image = images.parse_uf2(stand_in_firmware(board))
     return images.with_files(image, files, board.filesystem_start, board.filesystem_bytes)
-
-
-def mount(flash, board):
-    context = UserContext(buffer=flash[board.filesystem_start - FLASH :])
-    filesystem = images.open_littlefs(context, board.filesystem_bytes)
-    filesystem.mount()
-    return filesystem
-
-
-def files_in(filesystem):
-    paths = [f"{top}/{name}" for top, _, names in filesystem.walk("/") for name in names]
-    return {path.lstrip("/"): filesystem.open(path, "rb").read() for path in paths}
 
 
 @pytest.mark.parametrize("name", ["pico", "pico-w", "pico2", "pico2-w"])

@@ -12,11 +12,11 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from log_files import NAN, read_text, wall
 from numpy.testing import assert_array_equal
 
 from hdcast.errors import HdcastError
 from hdcast.logs import Request, limits, read_log
-from log_files import NAN, read_text, wall
 
 FILES = Path(__file__).parent / "data" / "logs"
 TIMES = [datetime(2024, 3, 14, 10) + timedelta(minutes=10 * step) for step in range(6)]

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from log_files import NAN, read_text
 from numpy.testing import assert_array_equal
 
 from hdcast.logs import Request, read_log, stream_log, text
-from log_files import NAN, read_text
 
 STAMPS = np.datetime64("2023-10-28T20:00:00") + np.arange(120) * np.timedelta64(600, "s")
 ROWS = [f'{stamp},s{n % 3},{n},"a\r\nb"' for n, stamp in enumerate(STAMPS)]

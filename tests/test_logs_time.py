@@ -5,12 +5,12 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
+from log_files import read_text, wall
 from numpy.testing import assert_array_equal
 
 from hdcast.errors import HdcastError
 from hdcast.logs import Request, read_log
 from hdcast.logs.timeline import MONTH_MS
-from log_files import read_text, wall
 
 HOUR = 3_600_000
 MOMENTS = [datetime(2024, 3, 11) + timedelta(hours=12 * step) for step in range(8)]

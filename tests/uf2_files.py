@@ -1,6 +1,10 @@
-"""UF2 files packed field by field from the specification, with no help from the project."""
+"""UF2 files packed and flashed field by field from the specification, and what they hold."""
 
 import struct
+
+from littlefs import UserContext
+
+from hdcast_codegen import images
 
 FLASH = 0x10000000
 
@@ -42,3 +46,15 @@ def flash_with(data, flash):
         written.append(address)
     assert len(set(written)) == 16 * len({address // 4096 for address in written})
     return flash
+
+
+def mount(flash, board):
+    context = UserContext(buffer=flash[board.filesystem_start - FLASH :])
+    filesystem = images.open_littlefs(context, board.filesystem_bytes)
+    filesystem.mount()
+    return filesystem
+
+
+def files_in(filesystem):
+    paths = [f"{top}/{name}" for top, _, names in filesystem.walk("/") for name in names]
+    return {path.lstrip("/"): filesystem.open(path, "rb").read() for path in paths}
