@@ -9,9 +9,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from hdcast.errors import HdcastError
-from hdcast.estimators import KalmanHDRegressor, RegHDRegressor
+from hdcast.estimators import HDRegressor, KalmanHDRegressor, RegHDRegressor
 
-ESTIMATORS = [RegHDRegressor(), KalmanHDRegressor(), KalmanHDRegressor(form="float")]
+ESTIMATORS = [HDRegressor(), RegHDRegressor(), KalmanHDRegressor(), KalmanHDRegressor(form="float")]
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 
 NOISE = np.random.default_rng(0).normal(0, 0.2, 1508)

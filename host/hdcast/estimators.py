@@ -11,10 +11,15 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from hdcast import training
+from hdcast.logs import Log, Request
 from hdcast.presets.encoders import Floats
 from hdcast.presets.kalmanhd import KalmanHD
 from hdcast.presets.options import KalmanHDOptions, RegHDOptions
 from hdcast.presets.reghd import RegHD
+from hdcast.simulator import Simulator
+from hdcast.training.dataset import LEAST_READINGS
+from hdcast_firmware.kernel.frame import PREDICTION
 
 RandomState = int | np.random.RandomState | None
 
@@ -25,6 +30,7 @@ class _OnlineRegressor(RegressorMixin, BaseEstimator, ABC):
     """Checks input and gives `partial_fit` a sound start, also from one row at a time."""
 
     random_state: RandomState
+    _early: tuple[Floats, Floats] | None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train from scratch."""
@@ -57,6 +63,9 @@ class _OnlineRegressor(RegressorMixin, BaseEstimator, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted_rows")
 
+    def _options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.get_params().items() if name != "random_state"}
+
     def _validation(self) -> dict[str, Any]:
         gaps = self.__sklearn_tags__().input_tags.allow_nan
         return {"dtype": np.float64, "ensure_all_finite": "allow-nan" if gaps else True}
@@ -71,7 +80,7 @@ class _OnlineRegressor(RegressorMixin, BaseEstimator, ABC):
             seed = check_random_state(seed).randint(1 << 30)
         self._train(rows, targets, int(seed))
         self._fitted_rows = len(rows)
-        self._early: tuple[Floats, Floats] | None = None
+        self._early = None
         if len(rows) < SETTLED_ROWS:
             self._early = rows.copy(), targets.copy()
 
@@ -83,6 +92,60 @@ class _OnlineRegressor(RegressorMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def _predict(self, rows: Floats) -> Floats: ...
+
+
+class HDRegressor(_OnlineRegressor):
+    """The default integer model. `model_` predicts the same on a board, and can be exported.
+
+    The parameters are those of `hdcast train`. Missing inputs are NaN.
+    """
+
+    def __init__(
+        self,
+        *,
+        dimensions: int | None = None,
+        max_cycles: int | None = None,
+        max_ram: int | None = None,
+        random_state: RandomState = 0,
+    ) -> None:
+        self.dimensions = dimensions
+        self.max_cycles = max_cycles
+        self.max_ram = max_ram
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _train(self, rows: Floats, targets: Floats, seed: int) -> None:
+        settings = training.Settings(task="regress", seed=seed, **self._options())
+        # A stream's first few rows are repeated up to what the trainer needs.
+        chosen = np.resize(np.arange(len(rows)), max(len(rows), LEAST_READINGS))
+        self.model_ = training.train(self._log(rows[chosen], targets[chosen]), settings)
+
+    def _learn(self, rows: Floats, targets: Floats) -> None:
+        simulator = Simulator(self.model_)
+        simulator.run(self.model_.rows(self._log(rows, targets)))
+        self.model_ = self.model_.with_state(simulator.words)
+
+    def _predict(self, rows: Floats) -> Floats:
+        log = self._log(rows, np.full(len(rows), np.nan))
+        outputs = Simulator(self.model_).run(self.model_.rows(log, frozen=True))
+        return self.model_.from_fixed(outputs[:, PREDICTION])
+
+    def _log(self, rows: Floats, targets: Floats) -> Log:
+        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(rows.shape[1])])
+        return Log(
+            target=np.asarray(targets, np.float64),
+            inputs=dict(zip(names, rows.T, strict=True)),
+            time=None,
+            series=np.zeros(len(rows), np.int32),
+            series_names=(),
+            row=np.arange(len(rows)),
+            target_name="y",
+            request=Request(target=("y",), timed=False),
+        )
 
 
 class _PresetRegressor(_OnlineRegressor):
@@ -97,9 +160,6 @@ class _PresetRegressor(_OnlineRegressor):
     def _scaled(self, rows: Floats, targets: Floats) -> tuple[Floats, Floats]:
         scaled_targets = self._target_scale.transform(targets[:, None])[:, 0]
         return self._input_scale.transform(rows), scaled_targets
-
-    def _options(self) -> dict[str, Any]:
-        return {name: value for name, value in self.get_params().items() if name != "random_state"}
 
     def _learn(self, rows: Floats, targets: Floats) -> None:
         self.model_.learn(*self._scaled(rows, targets))

@@ -22,7 +22,6 @@ from hdcast_firmware.kernel.language import (
 from hdcast_firmware.kernel.ratios import ONE, ONE_BITS, fraction, normalised, restored
 from hdcast_firmware.kernel.sinusoids import (
     Sinusoids,
-    dimension_bits,
     pack_sign,
     window_values,
     windowed,
@@ -54,13 +53,15 @@ class KalmanHD(Sinusoids, Protocol):
     cells: Array
 
 
-def weight_limit(m: Sinusoids) -> int:
-    return 1 << (30 - max(dimension_bits(m), 4))
+def weight_limit(dimensions: int) -> int:
+    """A power of two small enough that all weights add up within 2**30."""
+    return 1 << (30 - max((dimensions - 1).bit_length(), 4))
 
 
 def fields(m: KalmanHD) -> list[Field]:
+    limit = weight_limit(m.dimensions)
     cell = (
-        Lane("weight", -weight_limit(m), weight_limit(m) - 1),
+        Lane("weight", -limit, limit - 1),
         Lane("row_sum", -ROW_SUM_LIMIT, ROW_SUM_LIMIT - 1, m.dimensions),
     )
     variance = ints(0, VARIANCE_MAX)
@@ -143,13 +144,12 @@ def update(m: KalmanHD, error: int, noise: int) -> None:
     if divisor < 0:
         stride = -stride
         total = -total
+    limit = weight_limit(m.dimensions)
     if divisor:
         for dimension in range(m.dimensions):
             cell = m.cells[dimension]
             row_sum = cell.row_sum
             way = direction(element(m, dimension), row_sum)
             if not m.stable or row_sum > 0:
-                cell.weight = clamp(
-                    way * stride + cell.weight, -weight_limit(m), weight_limit(m) - 1
-                )
+                cell.weight = clamp(way * stride + cell.weight, -limit, limit - 1)
             cell.row_sum = clamp(way * total + row_sum, -ROW_SUM_LIMIT, ROW_SUM_LIMIT - 1)

@@ -77,7 +77,7 @@ def windowed(m: Sinusoids, values: list[int], dimension: int) -> int:
 
 
 def pack_sign(m: Sinusoids, packed: Array, bits: u32, dimension: int, value: int) -> u32:
-    """In a loop over dimensions, set the bit of a positive value. Pass the result back as `bits`."""
+    """In a loop over dimensions, set the bit of a positive value. Pass back what it returns."""
     if value > 0:
         bits |= to_bits(1, dimension & 31)
     if dimension & 31 == 31 or dimension == m.dimensions - 1:

@@ -22,8 +22,12 @@ _TRIAL_ROWS = 12_000
 class KalmanHD:
     """A window encoder, a dot product and a Kalman learner, for values scaled to [0, 1]."""
 
-    def __init__(self, inputs: int, options: KalmanHDOptions, seed: int = 0) -> None:
+    def __init__(
+        self, inputs: int, options: KalmanHDOptions, seed: int = 0, window: int | None = None
+    ) -> None:
+        """If a row holds other inputs after its window, `window` is the length of the window."""
         self.options = options
+        self.window = window or inputs
         self.encoder = WindowEncoder(inputs, options.dimensions, seed)
         self.variance = MovingVariance(options.memory)
         self.learner = self._new_learner(options.rate or RATES[options.form][0])
@@ -43,7 +47,8 @@ class KalmanHD:
         for start in range(0, len(windows), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             block = windows[rows]
-            self.learner.learn(self.encoder(block), targets[rows], self.variance(block))
+            variances = self.variance(block[:, : self.window])
+            self.learner.learn(self.encoder(block), targets[rows], variances)
 
     def predict(self, windows: Floats) -> Floats:
         forecasts = np.empty(len(windows))
@@ -62,7 +67,7 @@ class KalmanHD:
             windows, targets = windows[-_TRIAL_ROWS:], targets[-_TRIAL_ROWS:]
             queries, cut = self.encoder(windows), len(targets) - len(targets) // 5
             held_back.append((queries[cut:], targets[cut:]))
-            variances = variance(windows[:cut])
+            variances = variance(windows[:cut, : self.window])
             for learner in learners:
                 learner.start_series()
                 learner.learn(queries[:cut], targets[:cut], variances)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from hdcast.errors import HdcastError
+from hdcast_firmware.kernel.clusters import SEARCHES
 
 MAX_DIMENSIONS = 16_384
 
@@ -52,7 +53,7 @@ class RegHDOptions(_Options):
 
     dimensions: int = _within(2000, 1, MAX_DIMENSIONS)
     models: int = _within(8, 1, 64)
-    clustering: str = _one_of("cosine", "hamming", "naive")
+    clustering: str = _one_of(*SEARCHES)
     query: str = _one_of("integer", "binary")
     model: str = _one_of("integer", "binary")
     rate: float = _within(0.5, 1e-4, 1)  # the share of an error that one update removes, at most
