@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -189,13 +190,16 @@ def test_categories_stay_text_in_later_files(tmp_path):
     assert list(log.inputs["mode"]) == ["None", "eco", None, "2", "eco"]
     (tmp_path / "later.csv").write_text("V,Mode\n1,2\n")
     assert list(read_log(tmp_path / "later.csv", log.request).inputs["mode"]) == ["2"]
+    (tmp_path / "later.csv").write_text("mode\neco\n")
+    optional = replace(log.request, target_optional=True)
+    assert list(read_log(tmp_path / "later.csv", optional).inputs["mode"]) == ["eco"]
 
 
 def test_a_models_names_never_match_by_prefix(tmp_path):
     request = read_text(tmp_path, "temp,w\n1,2\n", "temp").request
     with pytest.raises(HdcastError, match="no column 'temp'"):
         read_log({"temp_out": [1], "w": [2]}, request)
-    optional = Request(**{**vars(request), "target_optional": True})
+    optional = replace(request, target_optional=True)
     assert not read_log({"temp_out": [1], "w": [2]}, optional).has_target
 
 

@@ -49,10 +49,10 @@ def test_a_late_date_settles_the_order(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "lines",
     [
-        [b"time,v\n2024-01-01 00:00,1\n", b"2024-01-01 00:01,\n", b"2024-01-01 00:02,3\n"],
-        [b"time;v\r2024-01-01 00:00;1\r", b"\n2024-01-01 00:01;NA\r", b"\n2024-01-01 00:02;3,0\r"],
-        [b"v\n1\n", b"nan\n", b"3\n"],
-        [b"1\n", b"nan\n", b"3\n"],
+        [b"time,v\n2024-01-01 00:00,\n", b"2024-01-01 00:01,1\n", b"2024-01-01 00:02,3\n"],
+        [b"time;v\r2024-01-01 00:00;NA\r", b"\n2024-01-01 00:01;1\r", b"\n2024-01-01 00:02;3,0\r"],
+        [b"v\nnan\n", b"1\n", b"3\n"],
+        [b"nan\n", b"1\n", b"3\n"],
     ],
 )
 def test_live_lines_are_not_kept_waiting(monkeypatch, lines):
@@ -61,7 +61,7 @@ def test_live_lines_are_not_kept_waiting(monkeypatch, lines):
     with ThreadPoolExecutor() as pool, open(reading, "rb") as pipe, open(writing, "wb", 0) as feed:
         monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=pipe))
         chunks = stream_log("-", request)
-        for row, (line, expected) in enumerate(zip(lines, [1, NAN, 3], strict=True)):
+        for row, (line, expected) in enumerate(zip(lines, [NAN, 1, 3], strict=True)):
             feed.write(line)
             chunk = pool.submit(next, chunks).result(timeout=30)
             assert_array_equal(chunk.target, [expected])

@@ -12,6 +12,7 @@ from itertools import pairwise
 from hdcast.errors import HdcastError
 from hdcast.logs import limits
 from hdcast.logs.dates import ANY_STAMP
+from hdcast.logs.log import Request
 from hdcast.logs.names import simplified, unique_names
 from hdcast.logs.numbers import MISSING_NUMBER, NUMBER, QUANTITY
 from hdcast.logs.text import QUOTED_LINES
@@ -77,17 +78,21 @@ def records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]
         at += used
 
 
-def find_layout(lines: list[str], wanted: tuple[str, ...], decimal: str | None) -> Layout | None:
-    """None if the lines hold no data row. `wanted` names columns that the header should have."""
+def find_layout(lines: list[str], request: Request) -> Layout | None:
+    """None if the lines hold no data row."""
+    wanted = (*request.target, *(request.inputs or ()))
+    wanted += tuple(part for name in wanted for part in name.split(","))
     limits.check_line(max(map(len, lines), default=0))
-    separator = _find_separator(lines, wanted, decimal)
+    separator = _find_separator(lines, wanted, request.decimal)
     rows = [(at, cells) for at, cells in records(lines, separator) if any(cells)]
     limits.check_columns(max((len(cells) for _, cells in rows), default=0))
     body = [cells for at, cells in rows if not re.match(COMMENT, lines[at])]
     kinds = _column_kinds(body)
-    if not any(kind in _KINDS for kind in kinds):
-        return None
-    start = _first_data_row([None if re.match(COMMENT, lines[at]) else c for at, c in rows], kinds)
+    if any(kind in _KINDS for kind in kinds):
+        uncommented = [None if re.match(COMMENT, lines[at]) else cells for at, cells in rows]
+        start = _first_data_row(uncommented, kinds)
+    else:
+        start = _first_row_without_values([cells for _, cells in rows], request)
     if start is None:
         return None
     if start == 0 and _numbers_as_names(body):
@@ -115,7 +120,7 @@ def find_layout(lines: list[str], wanted: tuple[str, ...], decimal: str | None) 
         header=header and lines[header[0]],
         first_data_line=rows[start][0],
         preamble=[lines[at] for at, cells in above if (at, cells) != header],
-        starts_with_value=kinds[0] in _KINDS,
+        starts_with_value=bool(kinds) and kinds[0] in _KINDS,
         empty_lines_are_cells=separator == ONE_COLUMN
         and (len(data) < 4 or rows[-1][0] - rows[start][0] < 2 * (len(data) - 1)),
     )
@@ -208,6 +213,14 @@ def _first_data_row(rows: list[list[str] | None], kinds: list[str]) -> int | Non
             start -= 1
         return start
     return None
+
+
+def _first_row_without_values(rows: list[list[str]], request: Request) -> int | None:
+    """A model's rows may be all categories, and a live stream may open with missing readings."""
+    if not request.timed and request.text and request.text == request.inputs:
+        return 1 if len(rows) > 1 else None
+    missing = (at for at, cells in enumerate(rows) if set(map(_kind, cells)) == {"missing"})
+    return next((at for at in missing if request.resolved and "-" not in rows[at]), None)
 
 
 def _numbers_as_names(rows: list[list[str]]) -> bool:

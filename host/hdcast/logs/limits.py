@@ -2,7 +2,7 @@
 
 from hdcast.errors import HdcastError
 
-MAX_ROWS = 50_000_000
+MAX_ROWS = 20_000_000
 MAX_CELLS = 500_000_000
 MAX_COLUMNS = 20_000
 MAX_SERIES = 10_000

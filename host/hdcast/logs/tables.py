@@ -63,8 +63,6 @@ def gather(blocks: Iterator[Block]) -> Block:
 
 def _text_table(path: str, request: Request) -> Table:
     notes: list[str] = []
-    wanted = (*request.target, *(request.inputs or ()))
-    wanted += tuple(part for name in wanted for part in name.split(","))
     texts = read_blocks(path, request.target, notes)
     head, layout = "", None
     for text in texts:
@@ -72,7 +70,7 @@ def _text_table(path: str, request: Request) -> Table:
         lines = head.split("\n", HEAD_LINES)[:-1]
         # Wide files say enough in fewer lines.
         lines = lines[: max(50, HEAD_LINES * 200 // (len(lines[-1]) + 1))]
-        layout = find_layout(lines, wanted, request.decimal)
+        layout = find_layout(lines, request)
         if layout or len(lines) == HEAD_LINES or len(head) > 50 * limits.MAX_LINE_CHARACTERS:
             break
     if layout is None:
