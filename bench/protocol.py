@@ -12,7 +12,7 @@ from hdcast.logs import Log
 from hdcast.model import Model
 from hdcast.noise import add_noise
 from hdcast.simulator import Simulator
-from hdcast_firmware.kernel.frame import PREDICTION
+from hdcast_firmware.kernel.frame import FROZEN_AT, MISSING, PREDICTION, SERIES_AT
 
 Floats = NDArray[np.float64]
 
@@ -66,10 +66,12 @@ def predictions(model: Model, log: Log, frozen: bool = True) -> Floats:
 def test_errors(model: Model, seen: Floats, clean: Floats, frozen: bool = True) -> Floats:
     """Errors against `clean` over the test steps, with `seen` as the model's input."""
     test = split(len(clean))[1]
-    first = max(test.start - max(WINDOW, model.notes.get("window", 0)), 0)
-    log = series_log(seen[first : test.stop])
-    predicted = predictions(model, log, frozen).reshape(-1, clean.shape[1])
-    return predicted[test.start - first :] - clean[test]
+    rows = model.rows(series_log(seen[: test.stop]), frozen)
+    rows[: test.start * clean.shape[1], FROZEN_AT] = 1  # the earlier steps only fill the history
+    fixed = Simulator(model).run(rows)[:, PREDICTION]
+    # A series with no reading yet has no forecast. It is scored as if that were its offset.
+    predicted = model.from_fixed(np.where(fixed == MISSING, 0, fixed), rows[:, SERIES_AT])
+    return predicted.reshape(-1, clean.shape[1])[test] - clean[test]
 
 
 def rmse(errors: Floats) -> float:

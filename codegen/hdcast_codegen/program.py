@@ -60,6 +60,9 @@ class Program:
     constants: Mapping[str, Any]  # integers, and lists and mappings of them
     tables: Mapping[str, NDArray[Any]]
 
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Program, (self.core, self.constants, self.tables)  # `shape` holds a module
+
     @cached_property
     def shape(self) -> Any:
         """The constants as the kernel sees them."""

@@ -96,7 +96,7 @@ def ctypes_binding(model: Description, name: str, identity: int) -> Binding:
 
 def module(model: Description, name: str, identity: int, binding: Binding) -> str:
     def scales(each: Iterable[Scale]) -> str:
-        return _tuple(f"({exact_offset(scale.offset)}, {scale.shift})" for scale in each)
+        return _tuple(f"({exact_offset(scale.offset)}, ldexp(1, {scale.shift}))" for scale in each)
 
     runs = state_runs(model)
     last_series = len(model.scales) - 1
@@ -123,5 +123,5 @@ def module(model: Description, name: str, identity: int, binding: Binding) -> st
         series_scales=scales(model.scales),
         input_scales=scales(each.scale for each in model.inputs),
         start=_tuple(f"({at}, {_bytes_literal(words.tobytes())}, {n})" for at, words, n in runs),
-        bounds=_tuple(map(str, checked_bounds(model.program))),
+        bounds=_bytes_literal(np.array(checked_bounds(model.program), np.int32).tobytes()),
     )

@@ -19,6 +19,8 @@ CONSTANT_LIMITS = {
     "series_count": MAX_SERIES,
     "longest_gap": MAX_WINDOW,
     "words": 1024,
+    "dimensions": 16_384,
+    "models": 64,
     "depth": 8,
     "shift": 31,
     "term_bits": 30,

@@ -77,14 +77,14 @@ class Levels(Frame, Protocol):
     bindings: Sequence[Binding]
     words: int
     # Tables
-    term_weights: Array
+    term_weights: Array  # by term, then by horizon
     bit_weights: Array
     thresholds: Array
     rows: Array
     masks: Array
     learner: Array
     # State: see `fields`
-    trained: Array
+    sums: Array
     correction: int
     bit_variance: int
     contests: Array
@@ -106,6 +106,7 @@ def fields(m: Levels) -> list[Field]:
         return Field(name, lanes, "corrections, Q6, and their variances, Q24", m.horizon * count)
 
     offset = ints(-OFFSET_LIMIT, OFFSET_LIMIT - 1)
+    sums = tuple(offset[0]._replace(name=name) for name in ("trained", "correction"))
     contest = (Lane("lead", -SCORE_MAX, SCORE_MAX), Lane("relief", -(1 << 24), (1 << 24) - 1))
     feature = ints(-FEATURE_MAX - 1, FEATURE_MAX)
     level = ints(0, max(((1 << channel.depth) - 1 for channel in m.channels), default=0))
@@ -114,7 +115,7 @@ def fields(m: Levels) -> list[Field]:
         Field("correction", offset, "the corrections' sum for the query last weighed"),
         Field("bit_variance", ints(0, (1 << 28) - 1), "its set bits' variances, Q20"),
         Field("contests", contest, "by horizon: what the corrections save", m.horizon),
-        Field("trained", offset, "the trained sums", m.pending * m.horizon, per_series=True),
+        Field("sums", sums, "each forecast's two parts", m.pending * m.horizon, per_series=True),
         Field("features", feature, "the terms, Q6", m.pending * len(m.terms), per_series=True),
         Field("queries", PACKED, "the hypervectors", m.pending * m.words, per_series=True),
         cells("term_cells", TERM_WEIGHT_LIMIT, len(m.terms)),
@@ -131,14 +132,16 @@ def predict(m: Levels) -> None:
     for index, term in enumerate(m.terms):
         features[index] = values[index] >> term.shift
     for ahead in range(m.horizon):
-        weights = m.term_weights[ahead * len(m.terms) :]
+        weights = m.term_weights[ahead:]
         linear = 1 << m.term_bits >> 1
         for index, value in enumerate(values):
-            linear += value * weights[index]
+            linear += value * weights[index * m.horizon]
         bits = weigh(m, ahead, 0)
         trained = (linear >> m.term_bits) + shift_to_nearest(bits, WEIGHT_BITS)
         trained = clamp(trained, -OFFSET_LIMIT, OFFSET_LIMIT - 1)
-        m.trained[place(m, m.pending, 0) * m.horizon + ahead] = trained
+        sums = m.sums[place(m, m.pending, 0) * m.horizon + ahead]
+        sums.trained = trained
+        sums.correction = m.correction
         if m.contests[ahead].lead > 0:
             trained += m.correction
         set_estimate(m, ahead, newest + trained)
@@ -191,7 +194,7 @@ def weigh(m: Levels, ahead: int, lag: int) -> int:
     features = features_at(m, lag)
     cells = m.term_cells[ahead * len(m.terms) :]
     correction = 1 << (WEIGHT_BITS - 1)
-    for index in unrolled(len(m.terms)):
+    for index in range(len(m.terms)):
         correction += features[index] * cells[index].weight >> FEATURE_BITS
     query = query_at(m, lag)
     trained = 0
@@ -210,12 +213,11 @@ def weigh(m: Levels, ahead: int, lag: int) -> int:
 
 
 def learn(m: Levels, ahead: int, reading: int) -> None:
-    if m.horizon > 1 or m.series_count > 1:
-        weigh(m, ahead, ahead)  # other updates have moved the weights since the forecast
-    trained_error = reading - m.trained[place(m, m.pending, ahead) * m.horizon + ahead]
+    sums = m.sums[place(m, m.pending, ahead) * m.horizon + ahead]
+    trained_error = reading - sums.trained
     if m.forecasts:
         trained_error -= past_reading(m, ahead)
-    error = trained_error - m.correction
+    error = trained_error - sums.correction
     contest = m.contests[ahead]
     most = stake(m, ahead)
     lead = smaller(saving(error, trained_error) + contest.lead, most)
@@ -231,6 +233,9 @@ def learn(m: Levels, ahead: int, reading: int) -> None:
     noise = m.learner[STEADY_NOISE]
     if relief > m.tracks[ahead].spread >> 3:
         noise = m.learner[DRIFT_NOISE]
+    if m.horizon > 1 or m.series_count > 1:
+        weigh(m, ahead, ahead)  # other updates have moved the weights since the forecast
+        error = trained_error - m.correction
     # One wild reading moves the weights no more than eight usual errors would.
     bound = usual_error(m, ahead) * 8 + 8
     error = clamp(larger(smaller(error, bound), -bound), -ERROR_MAX - 1, ERROR_MAX)
@@ -241,14 +246,16 @@ def kalman_update(m: Levels, ahead: int, error: int, noise: int) -> None:
     features = features_at(m, ahead)
     cells = m.term_cells[ahead * len(m.terms) :]
     # A pull is a variance times its feature, Q16.
-    pulls = [features[index] * cells[index].variance >> 14 for index in unrolled(len(m.terms))]
     uncertainty = (1 << 22) + (1 << 7)
-    for index, pull in enumerate(pulls):
-        uncertainty += pull * features[index]
+    for index in range(len(m.terms)):
+        feature = features[index]
+        uncertainty += (feature * cells[index].variance >> 14) * feature
     inverse = reciprocal((uncertainty >> 8) + (m.bit_variance >> 6))
     stride = shift_to_nearest(error * inverse, 14)
-    for index, pull in enumerate(pulls):
-        correct(cells[index], pull, stride, inverse, noise, TERM_WEIGHT_LIMIT)
+    for index in range(len(m.terms)):
+        term = cells[index]
+        pull = features[index] * term.variance >> 14
+        correct(term, pull, stride, inverse, noise, TERM_WEIGHT_LIMIT)
     query = query_at(m, ahead)
     for word in range(m.words):
         first = (ahead * m.words + word) * 32

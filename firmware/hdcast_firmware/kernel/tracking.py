@@ -31,7 +31,8 @@ def issued(m: Frame, ahead: int, lag: int) -> int:
 
 
 def half_width(m: Frame, ahead: int) -> int:
-    return m.tracks[ahead].width >> WIDTH_BITS
+    """The 1 covers what rounding took off the reading."""
+    return (m.tracks[ahead].width >> WIDTH_BITS) + 1
 
 
 def set_prediction(m: Frame, prediction: int) -> None:
@@ -68,7 +69,9 @@ def is_spike(m: Frame, reading: int, expected: int) -> int:
             miss = -miss
             jump = -jump
             gate = m.guard[GATE_BELOW]
-        allowed = usual_error(m, 0) * gate >> 2
+        # The gate widens only for much larger errors, or each spike let in would let in more.
+        spread = larger(m.tracks[0].spread >> 2, m.usual_spread[0])
+        allowed = (spread >> SPREAD_BITS) * gate >> 2
         if miss > allowed and jump > allowed and gate != OPEN_GATE:
             spike = 1
     return spike
@@ -94,7 +97,7 @@ def track_error(m: Frame, ahead: int, reading: int) -> None:
     # A quantile tracker whose step is a sixteenth of the width, so it works at any scale.
     width = track.width
     stride = (width >> 10) + 1
-    if error > width >> WIDTH_BITS:
+    if error > (width >> WIDTH_BITS) + 1:
         width += stride * ((1024 - m.miss_rate) >> 1) >> 3
     else:
         width -= stride * (m.miss_rate >> 1) >> 3

@@ -20,11 +20,11 @@ from hdcast.training.settings import Progress, Settings
 from hdcast_firmware.kernel import frame
 
 MOST_EXAMPLES = 100_000
-# With no budget given: the most dimensions, and the estimated viper cycles for each horizon.
+# With no budget given: the most dimensions, and the most cost as `selection` counts it.
 USUAL_DIMENSIONS = {"forecast": 256, "regress": 768}
-USUAL_CYCLES = {"forecast": 13_000, "regress": 60_000}
+USUAL_COST = {"forecast": 22_000, "regress": 100_000}
 BUDGETED_DIMENSIONS = 1024
-TOLERANCE = 0.004  # of squared error: what a smaller model may give away
+TOLERANCE = 0.0001  # of squared error: what a smaller model may give away
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def chosen_size(draft: Draft, settings: Settings, progress: Progress) -> int:
         return fitting if _overrun(draft.model(best), settings) else best
     if settings.dimensions is not None:
         return len(path.order)
-    allowed = int(np.searchsorted(path.cycles, USUAL_CYCLES[settings.task]))
+    allowed = int(np.searchsorted(path.costs, USUAL_COST[settings.task]))
     return draft.fit.best_size(allowed, TOLERANCE)
 
 

@@ -124,7 +124,7 @@ def best_guard(replayer: Replayer, errors: Errors, wide: Guard, size: float) -> 
             losses[guard] = _robust_loss(replayer.run(guard, errors)[1], size)
         return losses[guard]
 
-    gates = [gate for gate in np.array(GATES) * errors.mean[0] if gate < (wide.above or 0)]
+    gates = [gate for gate in (errors.mean[0] * np.array(GATES)).tolist() if gate < (wide.above or 0)]
     best = wide
     for side in ("above", "below"):
         trials = (best._replace(patience=p, **{side: g}) for g, p in product(gates, PATIENCES))
@@ -149,24 +149,25 @@ def choose_guard(data: Dataset) -> tuple[Guard, History]:
     raw, _ = scout.run(wide, Errors.guessed(1, 1))
     errors = scout.fit(scout.examples(raw))
     raw, misses = scout.run(wide, errors)
-    size = max(2 * float(np.nanmedian(np.abs(misses))), 1.0)
-    guard, loss, weights = wide, _robust_loss(misses, size), scout.weights.copy()
+    guard, weights = wide, scout.weights.copy()
 
     # A running median gives the first idea of which readings are spikes.
     smooth = _running_median(raw.values, 3)
     distance = np.abs(raw.values - smooth)
-    is_near = distance <= max(np.quantile(distance[raw.trusted], 0.75), size / 2)
+    is_near = distance <= max(np.quantile(distance[raw.trusted], 0.7), errors.mean[0] / 2)
     history = History(np.where(is_near, raw.values, smooth), raw.trusted & is_near, raw.age)
     if history.trusted.sum() >= 100:
         # Ignoring odd outcomes helps a robust loss by itself: the gate must add to that.
         calm = scout.fit(scout.examples(dataclasses.replace(raw, trusted=history.trusted)))
-        rival = min(loss, _robust_loss(scout.run(wide, calm)[1], size))
+        size = max(float(calm.mean[0]), 1.0)
+        rival = min(_robust_loss(each, size) for each in (misses, scout.run(wide, calm)[1]))
+        loss = (1 - REQUIRED_GAIN) * rival
         for _ in range(3):
             narrow_errors = scout.fit(scout.examples(history))
             narrow, narrow_loss = best_guard(scout, narrow_errors, wide, size)
             if narrow_loss > rival or narrow == wide:
                 break
-            if narrow_loss < min(loss, (1 - REQUIRED_GAIN) * rival):
+            if narrow_loss < loss:
                 guard, loss, errors = narrow, narrow_loss, narrow_errors
                 weights = scout.weights.copy()
             history, _ = scout.run(narrow, narrow_errors)

@@ -75,7 +75,7 @@ class Recipe:
 def term_bits_for(terms: Sequence[Term], weights: NDArray[np.float64]) -> int:
     """The most fractional bits with which the linear term cannot overflow."""
     bounds = np.array([max(term.high, -term.low, 1) for term in terms])
-    largest = float((np.abs(weights) @ bounds).max())
+    largest = float(np.abs(weights).max(0) @ bounds)
     # Rounding can add half a step to each weight.
     room = ((1 << 30) - bounds.sum()) / (largest + 1)
     return int(np.clip(np.floor(np.log2(max(room, 1))), 0, 24))
@@ -184,7 +184,7 @@ def quantize(
     limit = (1 << 30) // max(bit_weights.shape[1], 1)
     variances = np.clip(np.ldexp(learner, levels.VARIANCE_BITS), 0, levels.VARIANCE_MAX)
     for name, values in (
-        ("term_weights", np.ldexp(recipe.term_weights, term_bits)),
+        ("term_weights", np.ldexp(recipe.term_weights.T, term_bits)),
         ("bit_weights", np.clip(bit_weights, -limit, limit)),
         ("learner", variances),
     ):

@@ -17,6 +17,7 @@ MOVE_BITS = 13  # a large but ordinary move of the target fills this many bits
 INPUT_BITS = 15
 LEAST_MOVE_BITS = 8  # what a move keeps when a long trend competes for the 29 bits
 ROOMY_RANGE_BITS, TIGHT_RANGE_BITS = 22, 27  # room for 128 and for 4 times the training range
+LEAP_BITS = 7  # the most precision that one of many series gives up to its largest leaps
 SAME_SCALE_BITS = 2  # series whose moves differ by less than this share a step size
 
 
@@ -61,13 +62,24 @@ def scale_of(values: Floats, reach: int, bits: int = MOVE_BITS) -> Scale:
 
 
 def series_scales(by_series: list[Floats], reach: int) -> tuple[Scale, ...]:
-    """One model serves all, so each series is centred, and rescaled if it is unlike the rest."""
+    """One model serves all series, so those that are unlike the rest are moved or rescaled."""
     own = [scale_of(values, reach) for values in by_series]
-    usual = int(np.median([scale.shift for scale in own]))
-    return tuple(
-        Scale(scale.offset, usual) if abs(scale.shift - usual) <= SAME_SCALE_BITS else scale
-        for scale in own
-    )
+    if len(own) == 1:
+        return (own[0],)
+    # A series that is calm but for a few leaps must not outweigh the others by those.
+    extents = np.array([np.ptp(v[np.isfinite(v)]) if np.isfinite(v).any() else 0 for v in by_series])
+    shifts = [
+        max(min(scale.shift, shift_for(extent, MOVE_BITS + 1)), scale.shift - LEAP_BITS)
+        for scale, extent in zip(own, extents, strict=True)
+    ]
+    usual = scale_at(float(np.median([scale.offset for scale in own])), int(np.median(shifts)))
+    reach_of_usual = math.ldexp(1, MOVE_BITS + 1 - usual.shift)
+    scales = []
+    for scale, shift in zip(own, shifts, strict=True):
+        shift = usual.shift if abs(shift - usual.shift) <= SAME_SCALE_BITS else shift
+        is_usual = shift == usual.shift and abs(scale.offset - usual.offset) <= reach_of_usual
+        scales.append(usual if is_usual else scale_at(scale.offset, shift))
+    return tuple(scales)
 
 
 def input_of(name: str, values: NDArray[Any], target: Floats, reach: int) -> Input:

@@ -1,4 +1,4 @@
-"""Ordering terms and dimensions by the error that they save for the cycles that they cost."""
+"""Ordering terms and dimensions by the error that they save for what they cost on the board."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +12,12 @@ from hdcast.training.recipe import Node, Recipe, Term
 
 Floats = NDArray[np.float64]
 
-# Viper cycles for a learning step, roughly. Budgets are checked on the emulator.
-TERM_CYCLES, SET_BIT_CYCLES, DIMENSION_CYCLES = 290, 260, 7
-BINDING_CYCLES, CHANNEL_CYCLES = 75, 200
+# What each part costs, roughly, as viper cycles for a learning step plus bytes of RAM.
+TERM_COST, SET_BIT_COST, DIMENSION_COST = 450, 260, 40
+BINDING_COST, CHANNEL_COST = 250, 600
 TERM_PENALTY_SHARE = 0.05  # a term spans all examples, so it needs less shrinking than a node
+# What a useless feature seems to save, in squared errors. A node is the best of many splits.
+TERM_LUCK, NODE_LUCK = 0.5, 20.0
 BLOCK = 4096
 
 
@@ -105,7 +107,7 @@ class Path:
 
     pool: Pool
     order: NDArray[np.intp]
-    cycles: Floats  # of each start, estimated
+    costs: Floats  # of each start, estimated
 
 
 def _upkeep(pool: Pool) -> tuple[NDArray[Any], Floats]:
@@ -122,16 +124,20 @@ def _upkeep(pool: Pool) -> tuple[NDArray[Any], Floats]:
     matrix = np.zeros((len(pool), len(index)))
     for row, columns in enumerate(needs, len(pool.terms)):
         matrix[row, columns] = 1
-    return matrix, np.array([(BINDING_CYCLES, CHANNEL_CYCLES)[kind] for kind, _ in index], float)
+    return matrix, np.array([(BINDING_COST, CHANNEL_COST)[kind] for kind, _ in index], float)
 
 
 def choose_path(
     pool: Pool, moments: Moments, penalty: float, importance: Floats, first: int, most_nodes: int
 ) -> Path:
-    """Greedy orthogonal least squares, after the `first` terms. `importance` weighs horizons."""
+    """Greedy orthogonal least squares, after the `first` terms.
+
+    `importance` weighs the horizons so that a usual squared error is 1.
+    """
     terms, horizons = len(pool.terms), len(importance)
-    own = np.diag(moments.gram) / moments.count * SET_BIT_CYCLES + DIMENSION_CYCLES
-    own[:terms] = TERM_CYCLES
+    own = np.diag(moments.gram) / moments.count * SET_BIT_COST + DIMENSION_COST
+    own[:terms] = TERM_COST
+    luck = np.where(np.arange(len(pool)) < terms, TERM_LUCK, NODE_LUCK)
     needs, upkeep = _upkeep(pool)
     left = np.diag(moments.gram) + pool.penalties(penalty)
     cross = moments.cross * np.sqrt(importance)
@@ -144,7 +150,8 @@ def choose_path(
         if not is_open.any():
             break
         # An input serves many dimensions, so the first to need it bears only part of its cost.
-        worth = np.einsum("ij,ij->i", cross, cross) / left / (own + shared / 4)
+        gains = np.einsum("ij,ij->i", cross, cross) / left
+        worth = np.maximum(gains - luck, gains * 1e-3) / (own + shared / 4)
         best = step if step < first else int(np.where(is_open, worth, -1).argmax())
         factor[step] = (moments.gram[best] - factor[:step, best] @ factor[:step]) / np.sqrt(
             left[best]

@@ -16,7 +16,8 @@ LEAVES = 12
 RATE = 0.3
 SAMPLED_SHARE = 0.7
 MOST_SAMPLED = 12_000
-NEW_INPUT_DISCOUNT = 0.8  # an input not yet in use costs cycles, so its split must be better
+# A split must be that much better if it needs a new input, or a new row of masks for one in use.
+NEW_INPUT_DISCOUNT, NEW_CUT_DISCOUNT = 0.4, 0.75
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Forest:
             (np.ones(columns.size, np.complex64), columns.ravel(), starts),
             shape=(len(examples), MOST_LEVELS * len(bindings)),
         )
-        self.discount = np.full((len(bindings), 1), NEW_INPUT_DISCOUNT, np.float32)
+        self.discount = np.full((len(bindings), MOST_LEVELS), NEW_INPUT_DISCOUNT, np.float32)
         self.least_leaf = int(np.clip(len(examples) // 400, 3, 15))
 
     def _histogram(self, rows: NDArray[np.intp], residuals: NDArray[Any]) -> NDArray[Any]:
@@ -67,7 +68,7 @@ class Forest:
         count = len(residuals)
         sampled = self.random.random(count) < min(SAMPLED_SHARE, MOST_SAMPLED / count)
         aim, rows = residuals[:, horizon], np.flatnonzero(sampled)
-        weights = self.discount * self.random.uniform(0.5, 1, self.discount.shape).astype(
+        weights = self.discount * self.random.uniform(0.5, 1, (len(self.bindings), 1)).astype(
             np.float32
         )
         leaves = [self._scored(_Leaf((), rows, self._histogram(rows, aim)), weights)]
@@ -76,7 +77,8 @@ class Forest:
         while len(leaves) < LEAVES and (leaf := max(leaves, key=lambda each: each.gain)).gain > 0:
             index, level = leaf.split
             binding, levels = self.bindings[index], self.levels[index]
-            self.discount[index] = 1
+            self.discount[index] = np.maximum(self.discount[index], NEW_CUT_DISCOUNT)
+            self.discount[index, level] = 1
             threshold = int(self.cuts[binding.channel][level])
             is_high = levels[leaf.rows] > level
             small_is_high = bool(2 * is_high.sum() < len(is_high))
