@@ -126,6 +126,8 @@ def absorb(m: Clusters) -> None:
     model = m.nearest
     pull = (ALIKE - m.similarities[model]) >> 2
     centre = m.centres[model * m.dimensions :]
+    if m.clustering != COSINE:
+        copy = m.centre_bits[model * words(m) :]
     squares = 0
     bits = to_bits(0)
     for dimension in range(m.dimensions):
@@ -136,6 +138,6 @@ def absorb(m: Clusters) -> None:
         if m.clustering == COSINE:
             squares += (element >> CENTRE_BITS) * (element >> CENTRE_BITS)
         else:
-            bits = pack_sign(m, m.centre_bits[model * words(m) :], bits, dimension, element)
+            bits = pack_sign(m, copy, bits, dimension, element)
     if m.clustering == COSINE:
         m.centre_lengths[model] = square_root(squares)

@@ -155,6 +155,8 @@ def learn(m: RegHD, ahead: int, reading: int) -> None:
 def update(m: RegHD, model: int, stride: int) -> None:
     """Add `stride`, Q4, times the query to a model, and bring its binary copy up to date."""
     weights = m.weights[model * m.dimensions :]
+    if m.binary_model:
+        copy = m.weight_bits[model * words(m) :]
     size = 0
     bits = to_bits(0)
     for dimension in range(m.dimensions):
@@ -163,7 +165,7 @@ def update(m: RegHD, model: int, stride: int) -> None:
         weights[dimension] = weight
         if m.binary_model:
             size += magnitude(weight) << 6 >> dimension_bits(m)
-            bits = pack_sign(m, m.weight_bits[model * words(m) :], bits, dimension, weight)
+            bits = pack_sign(m, copy, bits, dimension, weight)
     if m.binary_model:
         mean = (size >> (6 + SCALE_BITS)) * ((4096 << dimension_bits(m)) // m.dimensions) >> 12
         m.weight_scales[model] = clamp(mean, 0, WEIGHT_LIMIT >> SCALE_BITS)

@@ -80,7 +80,7 @@ def pack_sign(m: Sinusoids, packed: Array, bits: u32, dimension: int, value: int
     """In a loop over dimensions, set the bit of a positive value. Pass back what it returns."""
     if value > 0:
         bits |= to_bits(1, dimension & 31)
-    if dimension & 31 == 31 or dimension == m.dimensions - 1:
+    if dimension & 31 == 31 or (m.dimensions & 31 and dimension == m.dimensions - 1):
         packed[dimension >> 5] = bits
         bits = to_bits(0)
     return bits

@@ -140,6 +140,10 @@ def train_preset(data: Dataset, settings: Settings, progress: Progress) -> Model
         spanned = window or len(signals)
         parts, forecasts = _fit_kalmanhd(rows, targets, cut, options, settings.seed, spanned)
     misses = forecasts * target.unit + target.origin - outcomes[cut:]
+    rival_misses = (rival - outcomes)[cut:]
+    ratio = float(np.linalg.norm(misses) / np.maximum(np.linalg.norm(rival_misses), 1))
+    starts_behind = blueprint.forecasts and ratio > 1
+    errors = Errors.of((rival_misses if starts_behind else misses)[:, None], blueprint.coverage)
     sources = [
         s._asdict() | scaling._asdict() for s, scaling in zip(signals, scalings, strict=True)
     ]
@@ -148,14 +152,13 @@ def train_preset(data: Dataset, settings: Settings, progress: Progress) -> Model
         parts.constants | {"sources": sources, "target": target._asdict()},
         {name: table.astype(np.int32) for name, table in parts.tables.items()},
         signals,
-        Errors.of(misses[:, None], blueprint.coverage),
+        errors,
         guard,
         warm_up=warm_up,
     )
     for (field, lane), values in parts.state.items():
         model.program.view(model.state, field, lane)[:] = values
-    ratio = np.linalg.norm(misses) / np.maximum(np.linalg.norm((outcomes - rival)[cut:]), 1)
-    if ratio > 1 and blueprint.forecasts:
+    if starts_behind:
         # It starts out giving the last value, until it has done better than that.
         model.program.view(model.state, "tracks", "trust")[:] = -model.program.tables[
             "usual_stake"
@@ -164,6 +167,6 @@ def train_preset(data: Dataset, settings: Settings, progress: Progress) -> Model
         "dimensions": options.dimensions,
         "window": window,
         "options": dataclasses.asdict(options),
-        "validation_ratio": round(float(ratio), 3),
+        "validation_ratio": round(ratio, 3),
     }
     return dataclasses.replace(model, notes=model.notes | notes)
