@@ -1,0 +1,244 @@
+"""RegHD beside its paper: python -m bench.reghd --data DIR [--only STUDY ...] [--plots DIR]"""
+
+import copy
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyRegressor
+from sklearn.neural_network import MLPRegressor
+from sklearn.svm import SVR
+from sklearn.tree import DecisionTreeRegressor
+
+from bench import protocol
+from bench.paper_baselines import BinnedHD, standardised
+from bench.preset_costs import COST_HEADER, COST_UNITS, cost_cells, mean_cycles
+from bench.studies import Setup, print_table, run_studies
+from hdcast.estimators import RegHDRegressor
+from hdcast.presets.encoders import Floats, bipolar
+from hdcast.presets.predictors import binary_copy
+from hdcast.presets.training import REGHD_DIMENSIONS
+from hdcast.training import Settings, train
+
+Build = Callable[[int], Any]  # a regressor from a seed
+
+SETS = ("diabetes", "boston", "airfoil", "wine_white", "wine_red", "facebook", "ccpp", "forest")
+STUDY_SETS = ("diabetes", "boston", "airfoil", "wine_red")
+PAPER_DIMENSIONS = 4000
+# The paper's Table I, in the order of SETS. It has one wine column and does not say which wine.
+TABLE_I = {
+    "MLP": (3385.1, 14.6, 24.2, 0.51, 0.51, 11890.7, 19.9, 701.2),
+    "Decision tree": (5508.7, 32.3, 19.0, 0.59, 0.59, 11740.9, 22.8, 1437.5),
+    "SVR": (4756.2, 13.5, 16.7, 0.64, 0.64, 13821.5, 24.3, 1104.7),
+    "HD classification": (7921.3, 62.3, 48.9, 73.1, 73.1, 18340.0, 51.3, 1775.2),
+    "RegHD-1": (5658.8, 23.0, 20.4, 0.61, 0.61, 12933.1, 23.6, 906.9),
+    "RegHD-2": (4981.7, 20.5, 18.2, 0.54, 0.54, 11798.6, 21.2, 807.8),
+    "RegHD-8": (4336.6, 17.5, 17.0, 0.53, 0.53, 11344.8, 20.2, 762.1),
+    "RegHD-32": (3982.2, 15.8, 16.0, 0.53, 0.53, 11117.9, 20.0, 746.9),
+}
+# Each variant's options, and the loss of quality that the paper reports for it.
+VARIANTS: dict[str, tuple[dict[str, Any], str]] = {
+    "Full precision": ({}, "0%"),
+    "Quantized clusters": ({"clustering": "hamming"}, "0.3%"),
+    "Naively binary clusters": ({"clustering": "naive"}, "large"),
+    "Binary query, integer model": ({"clustering": "hamming", "query": "binary"}, "1.5%"),
+    "Integer query, binary model": ({"clustering": "hamming", "model": "binary"}, "5.2%"),
+    "Binary query, binary model": (
+        {"clustering": "hamming", "query": "binary", "model": "binary"},
+        "largest",
+    ),
+}
+TABLE_II = {4000: "0%", 3000: "0.1%", 2000: "0.3%", 1000: "0.9%", 500: "2.4%", 250: "", 125: ""}
+BOARD_SET = "airfoil"
+MULTIPLY_ADD_CYCLES = {"viper": 17, "native": 8.3, "c": 8.3}  # of hand-tuned loops on the Pico
+FLIPPED = (0, 0.01, 0.02, 0.05, 0.1)
+
+
+def reghd(**options: Any) -> Build:
+    return lambda seed: RegHDRegressor(random_state=seed, **options)
+
+
+def mlp(seed: int) -> Any:
+    network = MLPRegressor(
+        hidden_layer_sizes=(64, 32),
+        learning_rate_init=0.003,
+        early_stopping=True,
+        random_state=seed,
+    )
+    return standardised(network)
+
+
+def fitted_folds(
+    setup: Setup, name: str, build: Build, seed: int
+) -> Iterator[tuple[Any, Floats, Floats]]:
+    """A regressor trained for each fold, with the rows and targets that it has not seen."""
+    rows, targets = protocol.load_table(setup.data, name)
+    for seen, unseen in protocol.folds(len(targets)):
+        yield build(seed).fit(rows[seen], targets[seen]), rows[unseen], targets[unseen]
+
+
+def scores(setup: Setup, name: str, build: Build, seeds: range) -> tuple[float, float]:
+    """The medians over seeds of the MSE and the MAE on held-out rows."""
+    results = []
+    for seed in seeds:
+        folds = fitted_folds(setup, name, build, seed)
+        errors = np.concatenate([model.predict(rows) - targets for model, rows, targets in folds])
+        results.append((np.mean(errors**2), np.mean(np.abs(errors))))
+    mse, mae = np.median(results, axis=0)
+    return mse, mae
+
+
+@cache
+def study_errors(setup: Setup, **options: Any) -> Floats:
+    return np.array([scores(setup, name, reghd(**options), setup.seeds)[0] for name in STUDY_SETS])
+
+
+def short(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def mean_change(errors: Floats, reference: Floats) -> str:
+    return f"{np.mean(errors / reference) - 1:+.1%}"
+
+
+def table(setup: Setup) -> None:
+    paper_size = partial(reghd, dimensions=PAPER_DIMENSIONS)
+    unseeded: dict[str, Build] = {
+        "Mean": lambda seed: DummyRegressor(),
+        "SVR": lambda seed: standardised(SVR()),
+    }
+    seeded: dict[str, Build] = {
+        "Decision tree": lambda seed: DecisionTreeRegressor(min_samples_leaf=5, random_state=seed),
+        "MLP": mlp,
+        "HD classification": lambda seed: standardised(BinnedHD(PAPER_DIMENSIONS, seed=seed)),
+        "RegHD-1, one pass": paper_size(models=1, passes=1),
+        **{f"RegHD-{models}": paper_size(models=models) for models in (1, 2, 8, 32)},
+    }
+    squared, absolute = [], []
+    for label, build in (unseeded | seeded).items():
+        results = [
+            scores(setup, name, build, range(1) if label in unseeded else setup.seeds)
+            for name in SETS
+        ]
+        published = [f" ({short(value)})" for value in TABLE_I.get(label, ())] or [""] * len(SETS)
+        cells = [short(mse) + paper for (mse, _), paper in zip(results, published, strict=True)]
+        squared.append([label, *cells])
+        absolute.append([label, *(f"{short(mse**0.5)} / {short(mae)}" for mse, mae in results)])
+    print_table("Table I: MSE, with the paper's in brackets", ["Model", *SETS], squared)
+    print_table("RMSE / MAE", ["Model", *SETS], absolute)
+
+
+def quantization(setup: Setup) -> None:
+    rows = []
+    for label, (options, published) in VARIANTS.items():
+        errors = study_errors(setup, **options)
+        rows.append(
+            [label, *map(short, errors), mean_change(errors, study_errors(setup)), published]
+        )
+    print_table("Quantization: MSE", ["RegHD-8", *STUDY_SETS, "Mean change", "Paper"], rows)
+
+
+def dimensions(setup: Setup) -> None:
+    errors = {size: study_errors(setup, dimensions=size) for size in TABLE_II}
+    reference = errors[PAPER_DIMENSIONS]
+    rows = [
+        [f"{size:,}", *map(short, errors[size]), mean_change(errors[size], reference), published]
+        for size, published in TABLE_II.items()
+    ]
+    print_table("Dimensions: MSE", ["D", *STUDY_SETS, "Mean change", "Paper"], rows)
+
+
+def flip_bits(weights: Floats, bits: int, share: float, random: np.random.Generator) -> Floats:
+    """The weights as signed integers of full scale, with each bit flipped with that chance."""
+    if bits == 1:
+        return np.where(random.random(weights.shape) < share, -weights, weights)
+    half = 1 << (bits - 1)
+    unit = np.abs(weights).max() / (half - 1)
+    flips = (random.random((*weights.shape, bits)) < share) @ (1 << np.arange(bits))
+    stored = np.round(weights / unit).astype(np.int64) + half
+    return (((stored ^ flips) - half) * unit).astype(weights.dtype)
+
+
+def damaged(regressor: Any, share: float, random: np.random.Generator) -> Any:
+    """A copy with flipped bits in all that it learned: models and clusters, or an MLP's layers."""
+    regressor = copy.deepcopy(regressor)
+    if isinstance(regressor, RegHDRegressor):
+        model: Any = regressor.model_
+        model.clusters.centres = flip_bits(bipolar(model.clusters.centres), 1, share, random)
+        binary = regressor.model == "binary"
+        stored = binary_copy(model.models) if binary else model.models
+        model.models = flip_bits(stored, 1 if binary else 8, share, random)
+    else:
+        network = regressor[-1].regressor_
+        network.coefs_ = [flip_bits(layer, 8, share, random) for layer in network.coefs_]
+    return regressor
+
+
+def flips(setup: Setup) -> None:
+    builds = {
+        "RegHD-8, binary model": reghd(clustering="hamming", model="binary"),
+        "RegHD-8, 8-bit model": reghd(clustering="hamming"),
+        "MLP, 8-bit weights": mlp,
+    }
+    curves = {}
+    for label, build in builds.items():
+        losses = np.zeros((len(STUDY_SETS), len(setup.seeds), len(FLIPPED)))
+        for index, seed in np.ndindex(losses.shape[:2]):
+            random = np.random.default_rng(seed)
+            for model, rows, targets in fitted_folds(setup, STUDY_SETS[index], build, seed):
+                copies = (damaged(model, share, random) for share in FLIPPED)
+                losses[index, seed] += [
+                    np.sum((one.predict(rows) - targets) ** 2) for one in copies
+                ]
+        medians = np.median(losses, axis=1)
+        curves[label] = np.sqrt(medians / medians[:, :1]).mean(axis=0).tolist()
+    ticks = [f"{share:.0%}" for share in FLIPPED]
+    cells = [[label, *(f"{ratio:.2f}" for ratio in curve)] for label, curve in curves.items()]
+    print_table("Flipped bits: RMSE over that with none flipped", ["Model", *ticks], cells)
+    setup.plot("reghd-flips", ticks, ("bits flipped", "RMSE / RMSE intact"), {"": curves})
+
+
+def board(setup: Setup) -> None:
+    configurations = {
+        **{f"k = {models}": {"models": models} for models in (1, 2, 8, 32)},
+        **{label: options for label, (options, _) in VARIANTS.items() if options},
+        **{f"D = {size:,}": {"dimensions": size} for size in (125, 250, 1000, 2000, 3000, 4000)},
+    }
+    rows, targets = protocol.load_table(setup.data, BOARD_SET)
+    lines = []
+    for label, options in configurations.items():
+        settings, errors = Settings("regress", preset="reghd", options=options), []
+        for seen, unseen in protocol.folds(len(targets)):
+            model = train(protocol.table_log(rows[seen], targets[seen]), settings)
+            log = protocol.table_log(rows[unseen], targets[unseen])
+            errors.append(protocol.predictions(model, log) - log.target)
+        in_float = reghd(**{"dimensions": REGHD_DIMENSIONS, **options})
+        float_mse, _ = scores(setup, BOARD_SET, in_float, range(1))
+        mses = [float_mse, protocol.rmse(np.concatenate(errors)) ** 2]
+        lines.append([label, *map(short, mses), *cost_cells(model, model.rows(log))])
+    header = ["Configuration", "MSE, float", "MSE, integer", *COST_HEADER]
+    print_table(f"{BOARD_SET} on the Pico: {COST_UNITS}", header, lines)
+
+
+def encoder(setup: Setup) -> None:
+    """Time one frozen model with two lengths of window: the difference is all multiply-adds."""
+    values = protocol.load_series(setup.data, "mitv")[:1000]
+    short_window, long_window = (
+        protocol.train_series(values, preset="reghd", window=window, options={"models": 1})
+        for window in (10, 20)
+    )
+    lines = []
+    for form, reference in MULTIPLY_ADD_CYCLES.items():
+        fewer, more = (
+            mean_cycles(model, form, model.rows(protocol.series_log(values)), frozen=True)
+            for model in (short_window, long_window)
+        )
+        each, in_all = (more - fewer) / (10 * REGHD_DIMENSIONS), more / (20 * REGHD_DIMENSIONS)
+        lines.append([form, f"{reference:g}", f"{each:.1f}", f"{in_all:.1f}"])
+    header = ["Form", "Hand-tuned loop", "One more multiply-add", "Whole frozen step"]
+    print_table("The projection encoder: emulated cycles for each multiply-add", header, lines)
+
+
+if __name__ == "__main__":
+    run_studies(__doc__, [table, quantization, dimensions, flips, board, encoder])
