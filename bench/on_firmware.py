@@ -32,7 +32,7 @@ def _boot(image: PathLike, model: Model, form: str, rows: bytes = b"") -> Pico:
 def step_cycles(
     image: PathLike, model: Model, form: str, rows: Words, call: str = "model.step_fixed(q)"
 ) -> NDArray[np.int64]:
-    """The cycles of `call` for each row, whose reading it finds in `q` and, as a float, `reading`."""
+    """The cycles of `call` for each row. The reading is in `q`, and as a float in `reading`."""
     with _boot(image, model, form, rows.astype("<i4").tobytes()) as pico:
         return np.array(pico.cycles(call, _SETUP, "while file.readinto(row)", _NEXT_ROW))
 

@@ -136,6 +136,9 @@ class Reference:
     def stake(self, ahead):
         return max(3 * min(self.s.tracks.spread[ahead] // 16, 8191) ** 2, self.c.usual_stake[ahead])
 
+    def _half_widths(self):
+        return self.s.tracks.width // 256 + 1
+
     def _distrusted(self):
         return (self.s.tracks.trust < 0) & bool(self.c.falls_back)
 
@@ -151,7 +154,7 @@ class Reference:
         error = abs(reading - self._issued(ahead)[ahead])
         stride = tracks.width[ahead] // 1024 + 1
         grow, shrink = (stride * (share // 2) // 8 for share in (1024 - miss_rate, miss_rate))
-        change = grow if error > tracks.width[ahead] // 256 else -shrink
+        change = grow if error > self._half_widths()[ahead] else -shrink
         tracks.width[ahead] = clip(tracks.width[ahead] + change, 0, WIDTH_MAX)
         target = 16 * min(error, SPREAD_MAX // 16)
         tracks.spread[ahead] = (31 * tracks.spread[ahead] + target) // 32
@@ -166,7 +169,8 @@ class Reference:
         above, below, patience = self.c.guard
         sign, gate = (1, above) if reading >= expected else (-1, below)
         distance = min(sign * (reading - expected), sign * (reading - self.past(0)))
-        is_far = gate != OPEN_GATE and distance > self.usual_error(0) * gate // 4
+        usual = max(self.s.tracks.spread[0] // 64, self.c.usual_spread[0] // 16)
+        is_far = gate != OPEN_GATE and distance > usual * gate // 4
         return is_far and self.s.replaced[0] < patience
 
     # Outputs
@@ -176,7 +180,7 @@ class Reference:
         if prediction is None:
             s.prediction[0] = s.low[0] = s.high[0] = MISSING
             return
-        width = s.tracks.width[0] // 256
+        width = self._half_widths()[0]
         s.prediction[0], s.low[0], s.high[0] = saturate(
             prediction + np.array([0, -1, 1]) * width, 30
         )
@@ -189,8 +193,8 @@ class Reference:
             s.forecast[:] = s.forecast_low[:] = s.forecast_high[:] = MISSING
             return
         s.forecast[:] = self._issued(0)
-        s.forecast_low[:] = saturate(s.forecast - s.tracks.width // 256, 30)
-        s.forecast_high[:] = saturate(s.forecast + s.tracks.width // 256, 30)
+        s.forecast_low[:] = saturate(s.forecast - self._half_widths(), 30)
+        s.forecast_high[:] = saturate(s.forecast + self._half_widths(), 30)
 
     # The step
 

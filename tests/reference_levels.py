@@ -39,19 +39,17 @@ class Levels:
         signals = np.array([frame.signal(term) for term in c.terms], np.int64)
         values = clip(signals, self.low, self.high)
         frame.made(s.features, 0)[:] = values // 2**self.shift
-        linear = rounded(self._by_horizon(c.term_weights) @ values, c.term_bits)
+        linear = rounded(values @ c.term_weights.reshape(len(values), c.horizon), c.term_bits)
         bits = rounded(self._by_horizon(c.bit_weights)[:, self._active(0)].sum(axis=1), 6)
-        trained = frame.made(s.trained, 0)
+        trained, corrections = frame.made(s.sums.trained, 0), frame.made(s.sums.correction, 0)
         trained[:] = saturate(linear + bits, 26)
-        corrections = np.array([self._weigh(ahead, 0) for ahead in range(c.horizon)])
+        corrections[:] = [self._weigh(ahead, 0) for ahead in range(c.horizon)]
         return self._base(0) + trained + corrections * (s.contests.lead > 0)
 
     def learn(self, ahead, reading):
         frame, c, s = self.frame, self.c, self.frame.s
-        if c.horizon > 1 or c.series_count > 1:
-            self._weigh(ahead, ahead)
-        trained_error = reading - self._base(ahead) - frame.made(s.trained, ahead)[ahead]
-        error = trained_error - s.correction[0]
+        trained_error = reading - self._base(ahead) - frame.made(s.sums.trained, ahead)[ahead]
+        error = trained_error - frame.made(s.sums.correction, ahead)[ahead]
         start_variance, steady_noise, drift_noise = c.learner
         stake = frame.stake(ahead)
         lead = min(s.contests.lead[ahead] + squares_saved(error, trained_error), stake)
@@ -65,6 +63,8 @@ class Levels:
         saved = saturate(abs(trained_error) - abs(error), 20)
         relief = s.contests.relief[ahead] = (63 * s.contests.relief[ahead] + 16 * saved) // 64
         noise = drift_noise if relief > s.tracks.spread[ahead] // 8 else steady_noise
+        if c.horizon > 1 or c.series_count > 1:
+            error = trained_error - self._weigh(ahead, ahead)
         bound = 8 * (frame.usual_error(ahead) + 1)
         self._filter(ahead, saturate(clip(error, -bound, bound), 16), noise)
 

@@ -25,8 +25,8 @@ import hdcast_boards
 from hdcast.emulator.chip import FLASH_START, STOPWATCH, Chip
 from hdcast.emulator.wire import Wire
 from hdcast.files import PathLike
+from hdcast_codegen.images import SECTOR, littlefs_sectors
 
-_SECTOR = 4096
 _SLICE_SECONDS = 0.005  # of emulated time, between looks at whether the guest is asleep
 _UART_FIFO = 32
 _T = TypeVar("_T")
@@ -112,7 +112,7 @@ class Pico:
         self._board = hdcast_boards.load("pico")
         self._load(image)
         if files is not None:
-            self._filesystem()[:] = _littlefs_image(files, len(self._filesystem()))
+            self._format(files)
         self._wake_reader, self._wake_writer = socket.socketpair()
         self.usb, self.uart = Wire(self._wake), Wire(self._wake)
         self.port = self.usb.port
@@ -189,7 +189,10 @@ class Pico:
     def files(self) -> dict[str, bytes]:
         """Every file now on the board, read from a copy of its flash."""
         copy = self._between_slices(lambda: bytearray(self._filesystem()))
-        filesystem = _littlefs(copy)
+        blocks = len(copy) // SECTOR
+        filesystem = LittleFS(
+            UserContext(buffer=copy), False, block_size=SECTOR, block_count=blocks
+        )
         filesystem.mount()
         found = {}
         for folder, _, names in filesystem.walk("/"):
@@ -211,6 +214,12 @@ class Pico:
         start, size = self._board.filesystem_start, self._board.filesystem_bytes
         assert start is not None and size is not None
         return self.chip.memory(start, size)
+
+    def _format(self, files: Mapping[str, bytes | str]) -> None:
+        flash = self._filesystem()
+        encoded = {name: d.encode() if isinstance(d, str) else d for name, d in files.items()}
+        for offset, sector in littlefs_sectors(encoded, len(flash)).items():
+            flash[offset : offset + len(sector)] = sector
 
     def _enter_raw_repl(self, timeout: float) -> None:
         # Ctrl-C stops a running program, which may swallow the Ctrl-A that follows: try again.
@@ -258,27 +267,3 @@ class Pico:
             wake = self._wake_reader.fileno()
             if wake in select.select([wake, *ports], [], [], pause)[0]:
                 self._wake_reader.recv(4096)
-
-
-def _littlefs(buffer: bytearray) -> LittleFS:
-    return LittleFS(
-        UserContext(buffer=buffer),
-        mount=False,
-        block_size=_SECTOR,
-        block_count=len(buffer) // _SECTOR,
-        prog_size=256,
-    )
-
-
-def _littlefs_image(files: Mapping[str, bytes | str], size: int) -> bytearray:
-    image = bytearray(b"\xff" * size)
-    filesystem = _littlefs(image)
-    filesystem.format()
-    filesystem.mount()
-    for name, content in files.items():
-        if "/" in name:
-            filesystem.makedirs(str(PurePosixPath(name).parent), exist_ok=True)
-        with filesystem.open(name, "wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-    filesystem.unmount()
-    return image

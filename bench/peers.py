@@ -1,0 +1,197 @@
+"""Error against cycles on three data sets: hdcast beside what a user might pick instead.
+
+Everything is C on the emulated Cortex-M0+, under the protocol of bench/protocol.py.
+"""
+
+import argparse
+import dataclasses
+import io
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.lib.stride_tricks import sliding_window_view
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
+from sklearn.neural_network import MLPRegressor
+from sklearn.tree import DecisionTreeRegressor
+
+from bench import peer_kernels, protocol
+from bench.peer_kernels import Peer
+from bench.protocol import WINDOW, Floats
+from bench.studies import print_table
+from hdcast import footprint
+from hdcast.errors import HdcastError
+from hdcast.files import write_atomically
+from hdcast.model import Model
+
+DATA_SETS = ("mitv", "ecf", "sft")
+TIMED_STEPS = 200
+NEAR_BEST = 1.15
+LMS_RATES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
+SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
+    ("hdcast", "default"): {},
+    ("hdcast", "linear, 2 lags"): {"dimensions": 0, "window": 2},
+    ("hdcast", "linear"): {"dimensions": 0},
+    **{("hdcast", f"D = {size}"): {"dimensions": size} for size in (32, 64, 128)},
+    **{("hdcast", f"{most} cycles"): {"max_cycles": most, "form": "c"} for most in (1000, 2000)},
+    ("RegHD", ""): {"preset": "reghd"},
+    ("KalmanHD", ""): {"preset": "kalmanhd"},
+}
+MARKERS = {
+    "hdcast": "o",
+    "emlearn tree": "^",
+    "emlearn forest": "v",
+    "emlearn MLP": "s",
+    "float LMS": "D",
+    "Q15 LMS": "d",
+    "RegHD": "P",
+    "KalmanHD": "X",
+}
+
+
+class Point(NamedTuple):
+    family: str
+    size: str
+    frozen: bool
+    error: float
+    cycles: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.family}, {self.size}" if self.size else self.family
+
+
+def peer_error(peer: Peer, values: Floats, steps: slice, frozen: bool) -> float:
+    """RMSE over `steps`, one series after another, each once its window is full."""
+    readings = values[steps.start - WINDOW : steps.stop].T
+    is_frozen = np.tile((np.arange(readings.shape[1]) < WINDOW) | frozen, len(readings))
+    forecasts = peer.forecasts(readings.ravel(), is_frozen).reshape(readings.shape)
+    return protocol.rmse(forecasts[:, WINDOW - 1 : -1] - readings[:, WINDOW:])
+
+
+def fitted_peers(values: Floats) -> Iterator[tuple[str, str, Peer, tuple[bool, ...]]]:
+    """Each peer's family and size, and whether to run it frozen, learning or both."""
+    train = values[protocol.split(len(values))[0]]
+    examples = sliding_window_view(train, WINDOW + 1, axis=0).reshape(-1, WINDOW + 1)
+    integers, centred = peer_kernels.to_integers(examples[:, :-1]), examples[:, :-1] - 0.5
+    targets = examples[:, -1] - 0.5
+    for depth in (4, 8, 12):
+        tree = DecisionTreeRegressor(max_depth=depth, min_samples_leaf=10, random_state=0)
+        peer = peer_kernels.emlearn_trees(tree.fit(integers, targets))
+        yield "emlearn tree", f"depth {depth}", peer, (True,)
+    for depth in (6, 10):
+        forest = RandomForestRegressor(
+            10, max_depth=depth, min_samples_leaf=10, max_features=0.5, random_state=0
+        )
+        peer = peer_kernels.emlearn_trees(forest.fit(integers, targets))
+        yield "emlearn forest", f"10 of depth {depth}", peer, (True,)
+    for width in (8, 32):
+        network = MLPRegressor(hidden_layer_sizes=(width,), early_stopping=True, random_state=0)
+        peer = peer_kernels.emlearn_mlp(network.fit(centred, targets))
+        yield "emlearn MLP", f"{WINDOW}-{width}-1", peer, (True,)
+    # The filters start from the least-squares weights, at the rate that is best in training.
+    ridge, tail = Ridge(1e-3).fit(centred, targets), slice(len(train) * 2 // 3, len(train))
+    filters: dict[str, Callable[[Floats, float, float], Peer]]
+    filters = {"float LMS": peer_kernels.float_lms, "Q15 LMS": peer_kernels.q15_lms}
+    for family, build in filters.items():
+        candidates = [build(ridge.coef_, ridge.intercept_, rate) for rate in LMS_RATES]
+        errors = [peer_error(peer, train, tail, frozen=False) for peer in candidates]
+        yield family, "", candidates[int(np.nanargmin(errors))], (True, False)
+
+
+def with_two_series(model: Model) -> Model:
+    """The same code with the state of at most two series, which fits the Pico's RAM."""
+    if len(model.series) <= 2:
+        return model
+    constants = {**model.program.constants, "series_count": 2}
+    program = dataclasses.replace(model.program, constants=constants)
+    fields = zip(model.program.layout.values(), program.layout.values(), strict=True)
+    state = np.concatenate([model.state[old.start :][: new.words] for old, new in fields])
+    kept = {"series": model.series[:2], "scales": model.scales[:2]}
+    return dataclasses.replace(model, program=program, state=state, **kept)  # type: ignore[arg-type]
+
+
+def measure(values: Floats) -> Iterator[Point]:
+    test = protocol.split(len(values))[1]
+    timed = values[max(test.stop - TIMED_STEPS, 0) : test.stop]
+    for family, size, peer, modes in fitted_peers(values):
+        for frozen in modes:
+            cycles = peer.cycles(timed[:, 0], (np.arange(len(timed)) < WINDOW) | frozen)[WINDOW:]
+            yield Point(family, size, frozen, peer_error(peer, values, test, frozen), cycles.mean())
+    for (family, size), settings in SETTINGS.items():
+        try:
+            model = protocol.train_series(values, **settings)
+        except HdcastError as refusal:
+            print(f"{family} {size}: {refusal}", file=sys.stderr)
+            continue
+        rows = model.rows(protocol.series_log(timed))[:: values.shape[1]]
+        for frozen in (True, False):
+            error = protocol.rmse(protocol.test_errors(model, values, values, frozen))
+            mean = footprint.cycles(with_two_series(model), "c", rows, frozen).mean
+            yield Point(family, size, frozen, error, mean)
+
+
+def verdict(peer: Point, points: list[Point]) -> str:
+    """For a peer near the best error: the cheapest hdcast model that is as accurate."""
+    alike = [point for point in points if point.frozen == peer.frozen]
+    if peer.family == "hdcast" or peer.error > NEAR_BEST * min(point.error for point in alike):
+        return ""
+    rivals = [point for point in alike if point.family == "hdcast" and point.error <= peer.error]
+    if not rivals:
+        return "none"
+    best = min(rivals, key=lambda point: point.cycles)
+    return f"{best.size}: {best.cycles / peer.cycles:.2f}"
+
+
+def plot(results: dict[str, list[Point]]) -> bytes:
+    figure = Figure((12.5, 6.4), layout="constrained")
+    panels = figure.subplots(2, len(results), sharex=True, sharey="col", squeeze=False)
+    for column, (name, points) in zip(panels.T, results.items(), strict=True):
+        for axes, frozen in zip(column, (True, False), strict=True):
+            for index, (family, marker) in enumerate(MARKERS.items()):
+                own = [
+                    point for point in points if (point.family, point.frozen) == (family, frozen)
+                ]
+                cycles, errors = [point.cycles for point in own], [point.error for point in own]
+                axes.plot(cycles, errors, marker, color=f"C{index}", alpha=0.85, label=family)
+            axes.set(xscale="log", title=f"{name}, {'frozen' if frozen else 'learning'}")
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.grid(alpha=0.3)
+    figure.supxlabel("Cycles a step: C on an emulated Cortex-M0+")
+    figure.supylabel("RMSE")
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right", frameon=False)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=100)
+    return picture.getvalue()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=protocol.DATA)
+    parser.add_argument("--only", nargs="+", choices=DATA_SETS, default=DATA_SETS)
+    parser.add_argument("--plot", type=Path, help="where to save the picture")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    results = {}
+    for name in arguments.only:
+        points = results[name] = list(measure(protocol.load_series(arguments.data, name)))
+        header = ["Model", "RMSE", "Cycles", "As accurate in hdcast: share of the cycles"]
+        for frozen in (True, False):
+            table = [
+                [point.name, f"{point.error:.4f}", f"{point.cycles:,.0f}", verdict(point, points)]
+                for point in points
+                if point.frozen == frozen
+            ]
+            print_table(f"{name}, {'frozen' if frozen else 'learning'}", header, table)
+    if arguments.plot:
+        write_atomically(arguments.plot, plot(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+"""Abuse each learner for a long time, then see whether it recovers and still learns."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.protocol import rmse
+from bench.studies import print_table
+from bench.unicorn_machine import UnicornMachine
+from hdcast import training
+from hdcast.emulator.bare import Words, emulate
+from hdcast.logs import Log, Request, read_log
+from hdcast.model import Model
+from hdcast.simulator import Simulator
+from hdcast_firmware.kernel.frame import FROZEN_AT, MISSING, PREDICTION, TIME_AT
+from hdcast_firmware.kernel.language import INT_MAX, INT_MIN
+
+Steps = NDArray[np.int64]
+
+RECOVERY = 2000  # good readings allowed for recovering, and as many again are scored
+TOLERANCE = 1.1
+_CHUNK = 50_000
+
+# The presets are kept small, so that 100 million of their steps take minutes.
+LEARNERS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "reghd": {"preset": "reghd", "dimensions": 128, "window": 4},
+    "kalmanhd": {"preset": "kalmanhd", "dimensions": 128, "window": 4},
+}
+# From the real readings and the numbers of the steps to the readings to send.
+ABUSES: dict[str, Callable[[Words, Steps], NDArray[Any]]] = {
+    "real": lambda real, steps: real,
+    "constant": lambda real, steps: np.full(len(steps), 1234),
+    "alternating": lambda real, steps: np.where(steps % 2, INT_MAX, INT_MIN),
+    "drifting": lambda real, steps: real + 25 * steps,
+    "mostly missing": lambda real, steps: np.where(steps * 2654435761 % 997 < 100, real, MISSING),
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    broken_word: str | None  # the first that was found out of its bounds
+    error_ratio: float  # RMSE after recovering, to a fresh model's on the same readings
+    learning_ratio: float  # what learning saves on a new pattern, to what it saves a fresh model
+
+    @property
+    def passed(self) -> bool:
+        return not self.broken_word and self.error_ratio <= TOLERANCE and self.learning_ratio >= 0.5
+
+
+@cache
+def weather() -> Log:
+    with resources.as_file(resources.files("hdcast") / "demo_data/weather.csv.gz") as path:
+        return read_log(path, Request(target=("temperature",), inputs=()))
+
+
+@cache
+def trained(learner: str) -> Model:
+    early = weather().take(np.arange(len(weather().target) - 2 * RECOVERY))
+    return training.train(early, training.Settings(**LEARNERS[learner]))
+
+
+def abusive_rows(model: Model, abuse: str, count: int) -> Iterator[Words]:
+    """Chunks of rows. Only the first has a time, so the kernel's own clock runs, and wraps."""
+    real = model.rows(weather())
+    for start in range(0, count, _CHUNK):
+        steps = np.arange(start, min(start + _CHUNK, count))
+        rows = real[steps % len(real)]
+        rows[steps > 0, TIME_AT] = MISSING
+        rows[:, -1] = ABUSES[abuse](rows[:, -1], steps).clip(INT_MIN, INT_MAX)
+        yield rows
+
+
+def late_error(model: Model, rows: Words) -> float:
+    predictions = Simulator(model).run(rows)[RECOVERY:, PREDICTION]
+    return rmse(predictions.astype(float) - rows[RECOVERY:, -1])
+
+
+def saved_by_learning(model: Model, good: Words) -> float:
+    """The share of the frozen error that learning removes once a new rhythm joins the data."""
+    rows = good.copy()
+    rhythm = np.abs(np.diff(good[:, -1])).mean() * 4 * np.sin(np.arange(len(rows)) * 1.3)
+    rows[:, -1] += rhythm.astype(np.int32)
+    learning = late_error(model, rows)
+    rows[:, FROZEN_AT] = 1
+    return 1 - learning / late_error(model, rows)
+
+
+def soak(model: Model, abuse: str, steps: int) -> Outcome:
+    simulator = Simulator(model)
+    for rows in abusive_rows(model, abuse, steps):
+        simulator.watch(rows, [])
+        if (invalid := model.program.first_invalid(simulator.words)) is not None:
+            return Outcome(model.program.describe_word(invalid), np.nan, np.nan)
+    good = model.rows(weather())[-2 * RECOVERY :]
+    error_ratio = late_error(model.with_state(simulator.words), good) / late_error(model, good)
+    simulator.watch(good[:RECOVERY], [])
+    recovered = model.with_state(simulator.words)
+    return Outcome(
+        None, error_ratio, saved_by_learning(recovered, good) / saved_by_learning(model, good)
+    )
+
+
+def identical_arm_steps(model: Model, form: str, steps: int) -> int:
+    """How many steps, spread over the abuses, the Cortex-M0+ code agrees with the simulator."""
+    simulator, arm = Simulator(model), emulate(model, form, UnicornMachine("pico"))
+    done = 0
+    for abuse in ABUSES:
+        for rows in abusive_rows(model, abuse, steps // len(ABUSES)):
+            same_outputs = np.array_equal(arm.run(rows), simulator.run(rows))
+            if not (same_outputs and np.array_equal(arm.state(), simulator.words)):
+                return done
+            done += len(rows)
+    return done
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=100_000_000, help="for each learner")
+    parser.add_argument("--arm-steps", type=int, default=1_000_000, help="for each form")
+    parser.add_argument("--learners", nargs="*", choices=list(LEARNERS), default=list(LEARNERS))
+    arguments = parser.parse_args()
+    passed, steps = True, arguments.steps // len(ABUSES)
+    for learner in arguments.learners:
+        outcomes = {abuse: soak(trained(learner), abuse, steps) for abuse in ABUSES}
+        passed &= all(outcome.passed for outcome in outcomes.values())
+        header = ["Input", "Bounds", "Error to fresh", "Learning to fresh", "Verdict"]
+        table = [
+            [
+                abuse,
+                outcome.broken_word or "held",
+                f"{outcome.error_ratio:.3f}",
+                f"{outcome.learning_ratio:.2f}",
+                "passed" if outcome.passed else "FAILED",
+            ]
+            for abuse, outcome in outcomes.items()
+        ]
+        print_table(f"{learner}: {steps:,} steps of each input", header, table)
+    if wanted := arguments.arm_steps // len(ABUSES) * len(ABUSES):
+        forms = ("viper", "native", "c")
+        counts = {form: identical_arm_steps(trained("default"), form, wanted) for form in forms}
+        passed &= all(count == wanted for count in counts.values())
+        table = [[form, f"{count:,} of {wanted:,}"] for form, count in counts.items()]
+        print_table("ARM code against the simulator", ["Form", "Identical steps"], table)
+    sys.exit(0 if passed else 1)
+
+
+if __name__ == "__main__":
+    main()
