@@ -139,7 +139,9 @@ class ViperPrinter(Printer):
         if low is not None and high is not None and (high - low + 1).bit_count() == 1:
             moved = f"({name} + {-low})" if -(1 << 30) < low < 0 else f"({name} - {low})"
             yield f"if {moved if low else name} >> {(high - low).bit_length()}:"
-            yield f"{INDENT}{name} = {low} if {name} < {low} else {high}"
+            # The sign picks the end, in a third of the code that a branch takes.
+            by_sign = {~high: f"({name} >> 31) ^ {high}", 0: f"(({name} >> 31) + 1) * {high}"}
+            yield f"{INDENT}{name} = {by_sign.get(low, f'{low} if {name} < {low} else {high}')}"
             return
         ends = [(op, end) for op, end in (("<", low), (">", high)) if end is not None]
         for keyword, (op, end) in zip(("if", "elif"), ends, strict=False):

@@ -158,9 +158,10 @@ def query_at(m: Levels, lag: int) -> Array:
 def level_of(m: Levels, channel: Channel, value: int) -> int:
     """How many of the channel's thresholds `value` has reached."""
     level = 0
-    for bit in reversed(range(channel.depth)):
-        if m.thresholds[level + (channel.thresholds_at + (1 << bit) - 1)] <= value:
-            level += 1 << bit
+    for halving in range(channel.depth):
+        half = (1 << channel.depth >> 1) >> halving
+        if m.thresholds[((half - 1) | level) + channel.thresholds_at] <= value:
+            level |= half
     return level
 
 

@@ -94,16 +94,16 @@ def track_error(m: Frame, ahead: int, reading: int) -> None:
     """Take in how the forecast made `ahead` steps ago has turned out."""
     track = m.tracks[ahead]
     error = magnitude(reading - issued(m, ahead, ahead))
-    # A quantile tracker whose step is a sixteenth of the width, so it works at any scale.
+    # A quantile tracker whose step is about a tenth of the width, so it works at any scale.
     width = track.width
-    stride = (width >> 10) + 1
+    spread = track.spread
+    stride = (width >> 10) + (spread >> 6) + 1
     if error > (width >> WIDTH_BITS) + 1:
         width += stride * ((1024 - m.miss_rate) >> 1) >> 3
     else:
         width -= stride * (m.miss_rate >> 1) >> 3
     track.width = clamp(width, 0, WIDTH_MAX)
     error = clamp(error, 0, SPREAD_MAX >> SPREAD_BITS)
-    spread = track.spread
     track.spread = clamp(spread + (((error << SPREAD_BITS) - spread) >> 5), 0, SPREAD_MAX)
     if m.falls_back:
         trust = saving(reading - estimate(m, ahead, ahead), reading - past_reading(m, ahead))

@@ -163,7 +163,9 @@ def prepare(log: Log, settings: Settings) -> Dataset:
     by_series = np.argsort(log.series, kind="stable")
     blueprint = _blueprint(log, settings, by_series)
     rows = _last_value_model(blueprint).rows(log)
-    sample = rows[by_series[-SAMPLE_ROWS:]] if blueprint.forecasts else rows[-SAMPLE_ROWS // 4 :]
+    sample = rows[by_series[-SAMPLE_ROWS:]]
+    if not blueprint.forecasts:  # a table's rows may be people's records: keep none of them whole
+        sample = np.random.default_rng(0).permuted(rows, axis=0)[: SAMPLE_ROWS // 4]
     blueprint.notes["sample_rows"] = sample.tolist()
     if not blueprint.forecasts:
         inputs = np.where(rows[:, INPUTS_AT:-1] == MISSING, 0, rows[:, INPUTS_AT:-1])

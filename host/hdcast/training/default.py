@@ -22,7 +22,7 @@ from hdcast_firmware.kernel import frame
 MOST_EXAMPLES = 100_000
 # With no budget given: the most dimensions, and the most cost as `selection` counts it.
 USUAL_DIMENSIONS = {"forecast": 256, "regress": 768}
-USUAL_COST = {"forecast": 22_000, "regress": 100_000}
+USUAL_COST = {"forecast": 24_000, "regress": 100_000}
 BUDGETED_DIMENSIONS = 1024
 TOLERANCE = 0.0001  # of squared error: what a smaller model may give away
 

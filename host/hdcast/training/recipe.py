@@ -49,9 +49,9 @@ Node = tuple[Test, ...]  # a dimension of the hypervector: set where all its tes
 class Learner(NamedTuple):
     """Variances as multiples of the measurement noise: see `levels.START_VARIANCE`."""
 
-    start: float = 1e-3
+    start: float = 1e-2
     steady_noise: float = 2.0**-23
-    drift_noise: float = 1e-4
+    drift_noise: float = 2e-5
 
 
 @dataclass(frozen=True)
@@ -149,8 +149,9 @@ def _encoder(nodes: Sequence[Node]) -> tuple[dict[str, Any], dict[str, NDArray[A
         )
         thresholds += shared
     words = -(-len(nodes) // 32)
-    # The proof knows a stored level only by the deepest channel's range, so it may look further.
+    # The proof knows only the ranges of the indices, so it may look past what is ever read.
     most_levels = max((1 << channel["depth"] for channel in channels), default=0)
+    thresholds.append(0)
     rows += [0] * most_levels
     masks += [0] * words
     constants = {"channels": channels, "bindings": bindings, "words": words}

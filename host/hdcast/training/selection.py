@@ -17,7 +17,7 @@ TERM_COST, SET_BIT_COST, DIMENSION_COST = 450, 260, 40
 BINDING_COST, CHANNEL_COST = 250, 600
 TERM_PENALTY_SHARE = 0.05  # a term spans all examples, so it needs less shrinking than a node
 # What a useless feature seems to save, in squared errors. A node is the best of many splits.
-TERM_LUCK, NODE_LUCK = 0.5, 20.0
+TERM_LUCK, NODE_LUCK = 1.0, 12.0
 BLOCK = 4096
 
 

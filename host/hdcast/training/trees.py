@@ -12,10 +12,10 @@ from hdcast.training.candidates import MOST_LEVELS
 from hdcast.training.examples import Examples
 from hdcast.training.recipe import Binding, Node, Test
 
-LEAVES = 12
-RATE = 0.3
+LEAVES = 20
+RATE = 0.1  # low, so that the trees propose many variants to choose among
 SAMPLED_SHARE = 0.7
-MOST_SAMPLED = 12_000
+MOST_SAMPLED = 20_000
 # A split must be that much better if it needs a new input, or a new row of masks for one in use.
 NEW_INPUT_DISCOUNT, NEW_CUT_DISCOUNT = 0.4, 0.75
 
