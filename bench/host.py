@@ -25,6 +25,7 @@ API_CALLS = {
     "evaluate": "hdcast.evaluate(sys.argv[2], frame, start='70%')",
 }
 LAGS = 20
+FEWEST_READINGS = 10  # of each series; one apiece leaves nothing to train on
 
 
 def write_log(path: Path, rows: int, series: int) -> None:
@@ -110,9 +111,10 @@ def jobs(folder: Path, log: Path, series: int) -> dict[str, list[object]]:
     return found
 
 
-def scaling(folder: Path, sizes: Sequence[int], series_counts: Sequence[int]) -> None:
+def scaling(folder: Path, row_counts: Sequence[int], series_counts: Sequence[int]) -> None:
     refusals: dict[str, None] = {}
     for series in series_counts:
+        sizes = [max(rows, FEWEST_READINGS * series) for rows in row_counts]
         columns = [jobs(folder, make_log(folder, rows, series), series) for rows in sizes]
         print()
         print_row([f"{series:,} series", *(f"{rows:,} rows" for rows in sizes)], header=True)
@@ -150,7 +152,8 @@ def against_peers(folder: Path, data: Path | None) -> None:
 
     model = hdcast.train(values[:split])
     ours = best_time(lambda: hdcast.train(values[:split]))
-    mlp = best_time(lambda: MLPRegressor((32,), random_state=0).fit(taught[:, :-1], taught[:, -1]))
+    network = MLPRegressor(hidden_layer_sizes=(32,), random_state=0)
+    mlp = best_time(lambda: network.fit(taught[:, :-1], taught[:, -1]))
 
     rows = np.tile(model.rows(read_log(values, Request(**model.reading))), (20, 1))
     with Simulator(model) as simulator:

@@ -2,16 +2,18 @@
 
 import csv
 import io
+import math
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 import hdcast
-from hdcast.cli import run
+from hdcast.cli import run, terminal
 
 PROGRAM = [sys.executable, "-m", "hdcast"]
 
@@ -41,7 +43,8 @@ def succeed(*arguments):
 
 def refusal(*arguments):
     """The message of a command that must fail as a user's mistake."""
-    outcome = command(*arguments)
+    with mock.patch.object(terminal, "_QUIET_SECONDS", math.inf):  # however slow the machine
+        outcome = command(*arguments)
     assert (outcome.status, outcome.out) == (2, "")
     assert outcome.err.startswith("hdcast: error: ")
     assert outcome.err.count("\n") == 1

@@ -8,7 +8,6 @@ are called with lines of text.
 Each function imports what it needs, so that no command pays for another's libraries.
 """
 
-import dataclasses
 import datetime
 import re
 from collections.abc import Sequence
@@ -60,8 +59,10 @@ def train(
     """Train on the rows of `data` from `start` to `until`.
 
     Besides the reading keywords, it takes `task`, `horizon`, `every`, `coverage`, `window`,
-    `dimensions`, `max_cycles`, `max_ram`, `board`, `preset`, `options` and `seed`.
+    `dimensions`, `max_cycles`, `max_ram`, `form`, `board`, `preset`, `options` and `seed`.
     """
+    from hdcast import training
+
     reading = {name: keywords.pop(name) for name in READING_KEYWORDS if name in keywords}
     settings = _settings(keywords)
     timed = settings.task == "forecast"
@@ -70,11 +71,9 @@ def train(
     progress("reading the data")
     log = read_log(data, Request(target, inputs, timed=timed, **reading))  # type: ignore[arg-type]
     span = find_span(log, start, until)
+    model = training.train(log.take(span), settings, progress)
     audit("\n".join(log.audit))
-
-    from hdcast import training
-
-    return training.train(log.take(span), settings, progress)
+    return model
 
 
 def untrained(low: float, high: float, target: Columns = "reading", **keywords: Any) -> Model:
@@ -198,10 +197,6 @@ def _settings(keywords: dict[str, Any]) -> "Settings":
 
     if (every := keywords.pop("every", None)) is not None:
         keywords["every_ms"] = _milliseconds(every)
-    if "board" in keywords:
-        find_board(keywords["board"])
-    if unknown := keywords.keys() - {field.name for field in dataclasses.fields(Settings)}:
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     return Settings(**keywords)
 
 

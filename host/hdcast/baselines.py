@@ -78,7 +78,9 @@ class Timeline:
         here = self._position[cases.entry]
         there = self._back(lag)[here]
         found = np.where(there >= self._first[here], self._filled[there], np.nan)
-        return np.where(np.isnan(found), self.last(cases.origin), found)
+        absent = np.isnan(found)
+        found[absent] = self.last(cases.origin[absent])
+        return found
 
     def _back(self, lag: int) -> Indexes:
         return np.searchsorted(self._slots, self._slots - lag, side="right") - 1

@@ -12,7 +12,7 @@ from hdcast_boards import Board
 if TYPE_CHECKING:
     from hdcast.footprint import Cost
 
-_MOST_IMPORTANT = 4
+_MOST_IMPORTANT = 3
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,21 @@ class Summary:
             span = map(describe_time, (notes["trained_from"], notes["trained_until"]))
             trained += ", {} to {}".format(*span)
         table.append(["trained on", trained])
+        if "validation_ratio" in notes:
+            rival = "last value" if model.task == "forecast" else "median"
+            table.append(["held out", f"{notes['validation_ratio']:.0%} of the {rival}'s RMSE"])
         if shares := importance(model)[:_MOST_IMPORTANT]:
-            table.append(["relies on", ", ".join(f"{name} {share:.0%}" for name, share in shares)])
+            table.append(
+                ["relies on", "; ".join(f"{name} ({share:.0%})" for name, share in shares)]
+            )
         size = (
             f"{model.state.nbytes:,} bytes of state, {len(model.program.table_bytes):,} of tables"
         )
-        table.append(["model", f"{model.preset or 'default'}, {model.identity:08x}, {size}"])
+        shape = f", {count(notes['dimensions'], 'dimension')}" if "dimensions" in notes else ""
+        table.append(
+            ["model", f"{model.preset or 'default'}{shape}, identity {model.identity:08x}"]
+        )
+        table.append(["size", size])
         return table
 
     def to_dict(self) -> dict[str, Any]:

@@ -62,18 +62,19 @@ def evaluate_log(
     scores = []
     for horizon, cases, forecasts in _baselines(model, log, rows, values, status, span.start):
         progress(f"scoring horizon {horizon} of {model.horizon}")
-        own = series[cases.entry]
+        first = np.searchsorted(cases.entry, span.start)
+        entry, origin = cases.entry[first:], cases.origin[first:]
+        own = series[entry]
         bands = {}
         for method, words in outputs.items():
             if horizon == 1:
-                fixed = words[cases.entry, PREDICTION : HIGH + 1]
+                fixed = words[entry, PREDICTION : HIGH + 1]
             else:
-                fixed = words[cases.origin[:, None], forecast_columns(model.horizon, horizon)]
+                fixed = words[origin[:, None], forecast_columns(model.horizon, horizon)]
             bands[method] = model.from_fixed(fixed, own[:, None])
         for method, forecast in forecasts.items():
-            bands[method] = (forecast * unit[own] + offset[own])[:, None]
-        actual = np.where(cases.entry >= span.start, log.target[cases.entry], np.nan)
-        scores += _score(horizon, actual, bands)
+            bands[method] = (forecast[first:] * unit[own] + offset[own])[:, None]
+        scores += _score(horizon, log.target[entry], bands)
     if not scores:
         raise HdcastError(
             f"no reading of {log.target_name!r} can be scored; give more rows that have one"

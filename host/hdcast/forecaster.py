@@ -97,6 +97,9 @@ class Forecaster:
         Past the model's own horizon, it runs on from its forecasts as it would over a gap.
         `xs` is there for river's sake: a model uses only inputs that it has already seen.
         """
+        if horizon == 1:  # the usual call, far cheaper without the slice and the loop
+            word = self._words[self._forecast_at]
+            return [None if word == MISSING else word * self._unit + self._offset]
         if 0 < horizon <= self._horizon:
             fixed = self._words[self._forecast_at : self._forecast_at + horizon]
             offset, unit = self._offset, self._unit

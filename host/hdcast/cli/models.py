@@ -52,6 +52,9 @@ def _size(_context: Any, _option: Any, text: str | None) -> int | None:
 @click.option("--dimensions", type=int, metavar="D", help="The size of the hypervectors.")
 @click.option("--max-cycles", type=int, metavar="N", help="The budget for a step on the board.")
 @click.option("--max-ram", callback=_size, metavar="BYTES", help="The budget for RAM, as 24KB.")
+@click.option(
+    "--form", type=click.Choice(["viper", "native", "c"]), help="What the budgets are for."
+)
 @options.board
 @click.option("--preset", type=click.Choice(["reghd", "kalmanhd"]), help="A published method.")
 @click.option(

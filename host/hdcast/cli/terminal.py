@@ -8,7 +8,7 @@ import time
 from typing import Any, Protocol, TextIO
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-_QUIET_SECONDS = 1.0  # shorter work leaves nothing in a log
+_QUIET_SECONDS = 3.0  # shorter work leaves nothing in a log
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 3.0  # between updates
 
 
@@ -63,7 +63,7 @@ class _Progress:
     def clear(self) -> None:
         if self._width:
             _write("", sys.stderr, prefix="\r" + " " * self._width + "\r")
-            self._width, self._next_update = 0, None
+        self._width, self._next_update = 0, None
 
 
 progress = _Progress()
