@@ -42,6 +42,12 @@ def test_seasonal_naive_finds_the_season_that_repeats(horizon):
     assert np.array_equal(found["seasonal naive"][-200:], values[cases.entry][-200:])
 
 
+def test_a_season_gains_nothing_from_being_longer_than_the_history():
+    walk = np.random.default_rng(0).normal(0, 100, 400).cumsum()
+    cases, found = forecasts(walk, seasons=(7, 200))
+    assert np.array_equal(found["seasonal naive"][-100:], walk[cases.entry - 7][-100:])
+
+
 @pytest.mark.parametrize("start", [0, 2000])
 def test_ridge_comes_close_to_the_best_possible_forecast(start):
     noise = np.random.default_rng(0).normal(0, 100, 3000)

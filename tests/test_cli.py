@@ -55,6 +55,7 @@ def test_no_arguments_and_version_are_not_mistakes():
         ("train log.csv --target level --board uno -o new.hdc", "pico2"),
         ("train log.csv --target level --seed -1 -o new.hdc", "seed"),
         ("train log.csv --target level --from 2030 -o new.hdc", "no rows"),
+        ("train log.csv --target level -o log.csv/new.hdc", "cannot write"),
         ("predict log.csv model.hdc", "log.csv"),
         ("predict model.hdc log.csv --on emu", "emu:viper"),
         ("predict model.hdc log.csv --target nope", "nope"),

@@ -10,12 +10,13 @@ from hdcast.errors import HdcastError
 
 if TYPE_CHECKING:
     from hdcast.api import check, evaluate, export, info, load, predict, save, train, untrained
-    from hdcast.estimators import KalmanHDRegressor, RegHDRegressor
+    from hdcast.estimators import HDRegressor, KalmanHDRegressor, RegHDRegressor
     from hdcast.forecaster import Forecaster
     from hdcast.model import Model
 
 __all__ = [
     "Forecaster",
+    "HDRegressor",
     "HdcastError",
     "KalmanHDRegressor",
     "Model",
@@ -33,6 +34,7 @@ __all__ = [
 
 _HOMES = {
     "Forecaster": "forecaster",
+    "HDRegressor": "estimators",
     "KalmanHDRegressor": "estimators",
     "Model": "model",
     "RegHDRegressor": "estimators",

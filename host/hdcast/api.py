@@ -71,9 +71,8 @@ def train(
     progress("reading the data")
     log = read_log(data, Request(target, inputs, timed=timed, **reading))  # type: ignore[arg-type]
     span = find_span(log, start, until)
-    model = training.train(log.take(span), settings, progress)
     audit("\n".join(log.audit))
-    return model
+    return training.train(log.take(span), settings, progress)
 
 
 def untrained(low: float, high: float, target: Columns = "reading", **keywords: Any) -> Model:
@@ -135,12 +134,12 @@ def evaluate(
     progress("reading the data")
     log = sources.read_for(model, data, reading, need_target=True)
     evaluation = evaluate_log(model, log, start, until, noise, seed, progress)
-    audit("\n".join(log.audit))
     if report is not None:
         from hdcast.report import html_report
 
         page = html_report(model, evaluation, info(model, board, progress=progress))
         write_atomically(report, page.encode(errors="replace"))
+    audit("\n".join(log.audit))
     return evaluation
 
 

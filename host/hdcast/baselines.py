@@ -73,14 +73,12 @@ class Timeline:
         here = self._position[entries, None]
         return self._filled[np.maximum(here - np.arange(LAGS), self._first[here])]
 
-    def seasonal(self, cases: Cases, lag: int) -> Floats:
-        """The reading `lag` periods before each case, or the last value if there was none yet."""
+    def seasonal(self, cases: Cases, lag: int, fallback: Floats) -> Floats:
+        """The reading `lag` periods before each case, or its fallback if there was none yet."""
         here = self._position[cases.entry]
         there = self._back(lag)[here]
         found = np.where(there >= self._first[here], self._filled[there], np.nan)
-        absent = np.isnan(found)
-        found[absent] = self.last(cases.origin[absent])
-        return found
+        return np.where(np.isnan(found), fallback, found)
 
     def _back(self, lag: int) -> Indexes:
         return np.searchsorted(self._slots, self._slots - lag, side="right") - 1
@@ -115,7 +113,9 @@ def forecast_baselines(
     """Each baseline's forecast for each case. `inputs` gives the other sensors at some entries."""
     actual, last = timeline.values[cases.entry], timeline.last(cases.origin)
     lags = [length * -(-horizon // length) for length in season_lengths]
-    seasonal = [timeline.seasonal(cases, lag) for lag in lags]
+    # Long seasons fall back on the shortest: on the last value, they would win by being absent.
+    shortest = timeline.seasonal(cases, lags[0], last)
+    seasonal = [shortest, *(timeline.seasonal(cases, lag, shortest) for lag in lags[1:])]
 
     def features(block: slice) -> Floats:
         base = last[block, None]

@@ -40,6 +40,7 @@ table { border-collapse: collapse; width: 100%; font-size: .92em;
         font-variant-numeric: tabular-nums }
 th, td { text-align: right; padding: .2em .5em; border-bottom: 1px solid #e4e7eb }
 th:first-child, td:first-child, .text th, .text td { text-align: left }
+.text td:first-child { white-space: nowrap }
 .bar { background: #1668c9; height: .7em }
 summary { cursor: pointer; margin: .5em 0; color: #1668c9 }
 """

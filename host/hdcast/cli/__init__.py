@@ -42,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status."""
+    if sys.stdout is None:
+        return _refuse("standard output is closed; send it to a file or to /dev/null")
     try:
         try:
             with hdcast.make_context("hdcast", list(arguments) or ["--help"]) as context:
@@ -77,5 +79,5 @@ def _refuse(message: str) -> int:
 
 def _drop_output() -> None:
     """Python flushes standard output as it exits, and would complain a second time."""
-    if sys.stdout and sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

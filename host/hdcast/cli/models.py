@@ -91,13 +91,16 @@ def train(
     from hdcast import api, describing, outputs
 
     outputs.guard_model(output, data)
+    audit: list[str] = []  # held back, so that a mistake found late is still one line
     if rough_range:
         need_data = {*api.READING_KEYWORDS, "inputs", "start", "until"}
         options.refuse(chosen, need_data, "needs DATA, and does not go with --range")
         model = api.untrained(*rough_range, **chosen)
     else:
-        model = api.train(data, progress=terminal.progress, audit=terminal.note, **chosen)
+        model = api.train(data, progress=terminal.progress, audit=audit.append, **chosen)
     api.save(model, output)
+    for line in audit:
+        terminal.note(line)
     terminal.show(describing.Summary(model), as_json)
     terminal.note(f"wrote {output}")
 
