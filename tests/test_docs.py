@@ -38,7 +38,7 @@ def test_demo_shows_the_whole_job(demo):
     for words in ("last value", "ridge", "Learning, the model beats", "cycles", "RAM", "flash"):
         assert words in out
     for form in ("viper", "c"):
-        assert f"emu:{form}: identical to the simulator over 504 steps" in out
+        assert f"emu:{form}: identical to the simulator over 744 steps" in out
         assert list((folder / f"weather-{form}").glob("weather.*"))
     assert (folder / "weather.png").read_bytes().startswith(b"\x89PNG")
     assert "Renewable Energy" in (folder / "weather-credit.txt").read_text()

@@ -19,7 +19,8 @@ from commands import (
 )
 
 import hdcast
-from hdcast import predicting
+from hdcast import predicting, sources
+from hdcast.running import silent
 
 
 def predicted(folder, model, frame, *options):
@@ -146,3 +147,12 @@ def test_appending_to_the_input_is_refused(tmp_path):
     with log.open("ab") as same:
         assert subprocess.run([*PROGRAM, "predict", model, log], stdout=same).returncode == 2
     assert log.read_bytes() == before
+
+
+def test_a_file_read_in_parts_gives_what_the_whole_does(tmp_path):
+    frame = hourly(200_000)
+    _, log = saved(tmp_path, forecast_model(), frame)
+    assert len(list(sources.stream_for(forecast_model(), log, {}, silent))) > 1
+    pd.testing.assert_frame_equal(
+        *(hdcast.predict(forecast_model(), data) for data in (log, frame))
+    )

@@ -10,7 +10,7 @@ from hdcast.files import PathLike, write_atomically
 from hdcast.report import html_report
 from hdcast.running import Progress
 
-_TRAINED_UNTIL, _SCORED_FROM, _CHECKED_UNTIL = "2021-09", "2021-10", "2021-10-21"
+_TRAINED_UNTIL, _SCORED_FROM, _CHECKED_UNTIL = "2021-09", "2021-10", "2021-10"
 _FORMS = ("viper", "c")
 _LOG, _CREDIT, _MODEL = "weather.csv", "weather-credit.txt", "weather.hdc"
 _PLOT, _REPORT = "weather.png", "weather.html"

@@ -38,9 +38,10 @@ h1 { font-size: 1.6em; margin: 0 } h2 { font-size: 1.1em; margin: 1.1em 0 .4em }
 svg { width: 100%; height: auto }
 table { border-collapse: collapse; width: 100%; font-size: .92em;
         font-variant-numeric: tabular-nums }
-th, td { text-align: right; padding: .2em .5em; border-bottom: 1px solid #e4e7eb }
+th, td { text-align: right; padding: .2em .4em; border-bottom: 1px solid #e4e7eb }
 th:first-child, td:first-child, .text th, .text td { text-align: left }
-.text td:first-child { white-space: nowrap }
+.numbers td, .numbers th, .text td:first-child { white-space: nowrap }
+section { overflow-x: auto }
 .bar { background: #1668c9; height: .7em }
 summary { cursor: pointer; margin: .5em 0; color: #1668c9 }
 """

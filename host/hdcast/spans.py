@@ -44,7 +44,7 @@ def _before(log: Log, bound: str, option: str, inclusive: bool) -> NDArray[np.bo
     if log.time is None:
         if not re.fullmatch(r"\d{1,15}", bound):
             raise HdcastError(
-                f"{option} {bound!r} cannot be placed, as no time was read (and regression reads none); "
+                f"{option} {bound!r} cannot be placed: no time was read (regression reads none); "
                 "give a row number, or a share such as 70%"
             )
         return log.row < int(bound) - 1 + inclusive
