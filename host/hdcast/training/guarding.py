@@ -124,7 +124,9 @@ def best_guard(replayer: Replayer, errors: Errors, wide: Guard, size: float) -> 
             losses[guard] = _robust_loss(replayer.run(guard, errors)[1], size)
         return losses[guard]
 
-    gates = [gate for gate in (errors.mean[0] * np.array(GATES)).tolist() if gate < (wide.above or 0)]
+    gates = [
+        gate for gate in (errors.mean[0] * np.array(GATES)).tolist() if gate < (wide.above or 0)
+    ]
     best = wide
     for side in ("above", "below"):
         trials = (best._replace(patience=p, **{side: g}) for g, p in product(gates, PATIENCES))

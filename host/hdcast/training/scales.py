@@ -67,7 +67,9 @@ def series_scales(by_series: list[Floats], reach: int) -> tuple[Scale, ...]:
     if len(own) == 1:
         return (own[0],)
     # A series that is calm but for a few leaps must not outweigh the others by those.
-    extents = np.array([np.ptp(v[np.isfinite(v)]) if np.isfinite(v).any() else 0 for v in by_series])
+    extents = np.array(
+        [np.ptp(v[np.isfinite(v)]) if np.isfinite(v).any() else 0 for v in by_series]
+    )
     shifts = [
         max(min(scale.shift, shift_for(extent, MOVE_BITS + 1)), scale.shift - LEAP_BITS)
         for scale, extent in zip(own, extents, strict=True)

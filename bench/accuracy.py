@@ -1,0 +1,124 @@
+"""The default integer model against its targets: series under noise, tables, and quantization."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from bench import protocol
+from bench.protocol import Floats
+from hdcast import training
+from hdcast.model import Model
+from hdcast.training import default
+from hdcast.training.dataset import prepare
+from hdcast.training.examples import Examples, History
+from hdcast_firmware.kernel.frame import PATIENCE
+
+SERIES_TARGETS = {
+    "sft": (0.139, 0.145, 0.184, 0.185, 0.146),
+    "ecf": (0.105, 0.116, 0.161, 0.140, 0.113),
+    "mitv": (0.056, 0.103, 0.217, 0.125, 0.115),
+}
+TABLE_TARGETS = {
+    "diabetes": 3050,
+    "boston": 13.0,
+    "airfoil": 3.5,
+    "wine_white": 0.47,
+    "wine_red": 0.40,
+    "ccpp": 13.5,
+}
+
+
+def against(figure: float, target: float) -> str:
+    return f"{figure:.4g} ({target:g}{'' if figure <= target else ', missed'})"
+
+
+def noisy_scores(clean: Floats, noise: str | None, seed: int) -> list[float]:
+    """RMSE and MAE with noisy test inputs, then with clean ones."""
+    seen = protocol.noisy(clean, noise, seed)
+    tested = [seen, clean]
+    if noise and noise.startswith("missing"):  # what `--missing 0` does
+        tested = [np.where(values == 0, np.nan, values) for values in tested]
+    model = protocol.train_series(tested[0], seed=seed)
+    errors = [protocol.test_errors(model, values, clean) for values in tested]
+    return [score for each in errors for score in (protocol.rmse(each), np.abs(each).mean())]
+
+
+def series(data: Path, seeds: int) -> None:
+    print("| Series | Measure |", " | ".join(noise or "clean" for noise in protocol.NOISES), "|")
+    print("|---" * 7 + "|")
+    for name, targets in SERIES_TARGETS.items():
+        clean = protocol.load_series(data, name)
+        scores = [[noisy_scores(clean, n, seed) for n in protocol.NOISES] for seed in range(seeds)]
+        medians = np.median(scores, axis=0).T
+        print(f"| {name} | RMSE (target) |", " | ".join(map(against, medians[0], targets)), "|")
+        for label, row in zip(
+            ("MAE", "RMSE, clean inputs", "MAE, clean inputs"), medians[1:], strict=True
+        ):
+            print(f"| | {label} |", " | ".join(f"{score:.3f}" for score in row), "|")
+
+
+def tables(data: Path, seeds: int) -> None:
+    print("| Table | MSE (target) | Dimensions, largest |\n|---|---|---|")
+    for name, target in TABLE_TARGETS.items():
+        rows, targets = protocol.load_table(data, name)
+        log = protocol.table_log(rows, targets)
+        errors, sizes = np.zeros((seeds, len(targets))), []
+        for seed in range(seeds):
+            for train, test in protocol.folds(len(targets)):
+                model = training.train(log.take(train), training.Settings("regress", seed=seed))
+                errors[seed, test] = protocol.predictions(model, log.take(test)) - targets[test]
+                sizes.append(model.notes["dimensions"])
+        print(f"| {name} | {against(np.median((errors**2).mean(1)), target)} | {max(sizes)} |")
+
+
+def without_guard(model: Model) -> Model:
+    guard = model.program.tables["guard"].copy()
+    guard[PATIENCE] = 0
+    program = dataclasses.replace(model.program, tables={**model.program.tables, "guard": guard})
+    return dataclasses.replace(model, program=program)
+
+
+def costs(data: Path, seeds: int) -> None:
+    """The same recipe on readings that were never rounded, and the model with its guard off."""
+    print("| Series | Integer | Floating point | No guard | Learning | Free window |")
+    print("|---" * 6 + "|")
+    settings = training.Settings(window=protocol.WINDOW)
+    for name in SERIES_TARGETS:
+        clean = protocol.load_series(data, name)
+        train, test = protocol.split(len(clean))
+        draft = default.draft(prepare(protocol.series_log(clean[train]), settings), settings, str)
+        size = default.chosen_size(draft, settings, str)
+        model = draft.model(size)
+        offsets, steps = np.array([(s.offset, 2.0**-s.shift) for s in model.scales]).T
+        exact = ((clean - offsets) / steps).T.ravel()
+        age = np.tile(np.arange(1, len(clean) + 1), clean.shape[1])
+        history = History(exact, np.ones(len(exact), bool), age)
+        before_test = np.flatnonzero((age >= test.start) & (age < test.stop))
+        examples = Examples(draft.examples.data, history, before_test)
+        misses = examples.targets() - examples.predict(draft.fit.recipe(size))
+        errors = [
+            protocol.test_errors(model, clean, clean),
+            misses.reshape(clean.shape[1], -1).T * steps,
+            protocol.test_errors(without_guard(model), clean, clean),
+            protocol.test_errors(model, clean, clean, frozen=False),
+            protocol.test_errors(protocol.train_series(clean, window=None), clean, clean),
+        ]
+        print(f"| {name} |", " | ".join(f"{protocol.rmse(each):.5f}" for each in errors), "|")
+
+
+def main() -> None:
+    studies = {"series": series, "tables": tables, "costs": costs}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", help=f"any of {', '.join(studies)}")
+    parser.add_argument("--data", type=Path, default=protocol.DATA)
+    parser.add_argument("--seeds", type=int, default=5)
+    arguments = parser.parse_args()
+    for name in arguments.studies or studies:
+        studies[name](arguments.data, arguments.seeds)
+        print()
+
+
+if __name__ == "__main__":
+    main()
