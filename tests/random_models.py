@@ -121,7 +121,7 @@ def random_encoder(random, shape, signals, ticks_per_second):
             bits = random.integers(0, 2**32, (2, 3, len(mine)), np.uint32)
             masks += ((bits[0] | bits[1]) & used[mine]).ravel().tolist()
     return {"channels": channels, "bindings": bindings, "words": words}, {
-        "thresholds": np.array(thresholds, np.int32),
+        "thresholds": np.array([*thresholds, 0], np.int32),
         "rows": np.array(rows, np.uint16),
         "masks": np.array(masks, np.uint32),
     }

@@ -152,7 +152,7 @@ class Reference:
     def _track(self, ahead, reading):
         tracks, miss_rate = self.s.tracks, self.c.miss_rate
         error = abs(reading - self._issued(ahead)[ahead])
-        stride = tracks.width[ahead] // 1024 + 1
+        stride = tracks.width[ahead] // 1024 + tracks.spread[ahead] // 64 + 1
         grow, shrink = (stride * (share // 2) // 8 for share in (1024 - miss_rate, miss_rate))
         change = grow if error > self._half_widths()[ahead] else -shrink
         tracks.width[ahead] = clip(tracks.width[ahead] + change, 0, WIDTH_MAX)

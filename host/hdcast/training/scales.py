@@ -19,6 +19,7 @@ LEAST_MOVE_BITS = 8  # what a move keeps when a long trend competes for the 29 b
 ROOMY_RANGE_BITS, TIGHT_RANGE_BITS = 22, 27  # room for 128 and for 4 times the training range
 LEAP_BITS = 7  # the most precision that one of many series gives up to its largest leaps
 SAME_SCALE_BITS = 2  # series whose moves differ by less than this share a step size
+TELLING_READINGS = 10
 
 
 def _large_but_ordinary(moves: Floats) -> float:
@@ -66,21 +67,29 @@ def series_scales(by_series: list[Floats], reach: int) -> tuple[Scale, ...]:
     own = [scale_of(values, reach) for values in by_series]
     if len(own) == 1:
         return (own[0],)
+    seen = [values[np.isfinite(values)] for values in by_series]
+    extents = [float(np.ptp(values)) if len(values) else 0 for values in seen]
     # A series that is calm but for a few leaps must not outweigh the others by those.
-    extents = np.array(
-        [np.ptp(v[np.isfinite(v)]) if np.isfinite(v).any() else 0 for v in by_series]
-    )
     shifts = [
         max(min(scale.shift, shift_for(extent, MOVE_BITS + 1)), scale.shift - LEAP_BITS)
         for scale, extent in zip(own, extents, strict=True)
     ]
-    usual = scale_at(float(np.median([scale.offset for scale in own])), int(np.median(shifts)))
+    is_known = np.array([len(values) >= TELLING_READINGS for values in seen]) & (
+        np.array(extents) > 0
+    )
+    voters = np.flatnonzero(is_known if is_known.any() else [len(values) for values in seen])
+    usual = scale_at(
+        float(np.median([own[index].offset for index in voters])),
+        int(np.median([shifts[index] for index in voters])),
+    )
     reach_of_usual = math.ldexp(1, MOVE_BITS + 1 - usual.shift)
     scales = []
-    for scale, shift in zip(own, shifts, strict=True):
-        shift = usual.shift if abs(shift - usual.shift) <= SAME_SCALE_BITS else shift
-        is_usual = shift == usual.shift and abs(scale.offset - usual.offset) <= reach_of_usual
-        scales.append(usual if is_usual else scale_at(scale.offset, shift))
+    for scale, shift, values, known in zip(own, shifts, seen, is_known, strict=True):
+        is_near = not len(values) or abs(scale.offset - usual.offset) <= reach_of_usual
+        # A series that has barely shown how it moves is taken to move like the others.
+        if abs(shift - usual.shift) <= SAME_SCALE_BITS or (is_near and not known):
+            shift = usual.shift
+        scales.append(usual if is_near and shift == usual.shift else scale_at(scale.offset, shift))
     return tuple(scales)
 
 

@@ -31,7 +31,7 @@ def lags_to_try(
     length = int((readings != MISSING).sum()) // series_count
     longest = min((settings.window or DEFAULT_WINDOW) - 1, max(length // 3, 1))
     lags = set(range(1, NEAR_LAGS + 1))
-    for season in seasons + _strongest_repeats(readings, longest - 1):
+    for season in seasons + _strongest_repeats(readings, max(longest - 1, 0)):
         # Lag `season` is in step with the newest reading, and one less with the next reading.
         ahead = range(1, settings.horizon + 1, -(-settings.horizon // 24))
         lags |= {season - steps for steps in (-1, 0, 2, *ahead, settings.horizon)}
