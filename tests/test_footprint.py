@@ -9,6 +9,7 @@ from random_models import Shape, calm_rows, hostile_rows, random_model
 import hdcast_boards
 from bench import on_firmware
 from hdcast import footprint
+from hdcast.emulator import cycles
 from hdcast.emulator.bare import BareKernel
 from hdcast.emulator.linking import KERNEL_AT, Linked
 from hdcast.errors import HdcastError
@@ -70,7 +71,8 @@ def test_costs_are_ordered_as_they_must_be():
     assert costs["viper"].ram > costs["native"].ram > costs["c"].ram == MODEL.state.nbytes
     assert costs["viper"].mean_cycles > costs["native"].mean_cycles > costs["c"].mean_cycles
     learning, frozen = (footprint.cycles(MODEL, "c", frozen=frozen) for frozen in (False, True))
-    assert frozen.mean < learning.mean < learning.worst < learning.gap
+    assert frozen.mean < learning.mean < learning.worst
+    assert 0 < learning.skipped_period < learning.mean
 
 
 def test_a_pi_has_sizes_and_no_cycles():
@@ -79,10 +81,25 @@ def test_a_pi_has_sizes_and_no_cycles():
     assert cost.flash > len(SMALL.program.table_bytes)
 
 
-def test_the_rows_kept_in_training_are_the_default():
-    rows = rows_for(SMALL)
-    trained = dataclasses.replace(SMALL, notes={"sample_rows": rows.tolist()})
-    assert footprint.cycles(trained, "c") == footprint.cycles(SMALL, "c", rows)
+def test_the_mean_is_of_learning_steps_however_few_rows_the_model_keeps():
+    model = random_model(Shape(dimensions=40, window=64))
+    rows = rows_for(model, 400)
+    kept = dataclasses.replace(model, notes={"sample_rows": rows[:30].tolist()})
+    with open_target(model, "emu:c") as target:
+        target.run(rows)
+        cold, warm = np.split(target.cycles, [model.program.shape.warm_up + 1])
+    assert cold[1:].mean() < 0.9 * warm.mean()
+    assert footprint.cycles(kept, "c").mean == pytest.approx(warm.mean(), rel=0.05)
+
+
+def test_a_sample_of_a_slow_models_steps_gives_their_mean():
+    model = random_model(Shape(dimensions=512, window=4, horizon=4))
+    rows = rows_for(model, 100)
+    with open_target(model, "emu:c") as target:
+        target.run(rows)
+        every = target.cycles[model.program.shape.warm_up + model.horizon :]
+    assert every.sum() > cycles._BUDGET
+    assert footprint.cycles(model, "c", rows).mean == pytest.approx(every.mean(), rel=0.02)
 
 
 @pytest.mark.firmware

@@ -98,11 +98,23 @@ class Info:
                 "Sizes in bytes. Times are for a step that predicts and learns, "
                 f"emulated at {board.clock_hz / 1e6:g} MHz."
             )
+            note += self._gap_note()
         else:
             note = "Sizes in bytes. Cycles are counted only for a model that fits a Pico."
         if large := [form for form, cost in self.costs.items() if cost.ram > board.usable_ram]:
             note += f" Too large as {' or '.join(large)} for its {board.usable_ram:,} bytes of RAM."
         return note
+
+    def _gap_note(self) -> str:
+        added = [
+            f"{cost.skipped_period_cycles:,} as {form}"
+            for form, cost in self.costs.items()
+            if cost.skipped_period_cycles
+        ]
+        if not added:
+            return ""
+        most = self.summary.model.program.shape.longest_gap - 1
+        return f"\nAfter a gap, each of up to {most:,} skipped periods adds {', '.join(added)}."
 
     def costs_text(self) -> str:
         return f"On the {self.board.title}\n{aligned(self.cost_table())}\n{self.cost_note()}"

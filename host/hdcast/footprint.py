@@ -2,34 +2,19 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
 import hdcast_boards
-from hdcast.emulator.bare import Words, emulate
+from hdcast.emulator.bare import Words
+from hdcast.emulator.cycles import Cycles
 from hdcast.emulator.linking import NAME, link_kernel
 from hdcast.emulator.mpy import Constant, Tag, read_mpy
 from hdcast.errors import HdcastError
 from hdcast.exporting import module_binary
 from hdcast.model import Model
 from hdcast_boards import Board
-from hdcast_firmware.kernel.frame import (
-    FROZEN_AT,
-    INPUTS_AT,
-    LIMIT,
-    MISSING,
-    SERIES_AT,
-    TIME_AT,
-    TIME_WRAP,
-)
 
-# What stock MicroPython 1.25 spends around the kernel in `model.step_fixed(q)`: the method lookup,
-# the call and the conversions. tests/test_footprint.py measures it again.
-_CALL_CYCLES = {"viper": 1571, "native": 1504, "c": 0}
 _HEAP_BLOCK = 16
 _FUNCTION_BYTES = 16  # these two are fitted to the heap that the firmware reports
 _NAME_BYTES = 12
-_SAMPLE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -41,24 +26,12 @@ class Size:
 
 
 @dataclass(frozen=True)
-class Cycles:
-    """Of one `step_fixed` on a Cortex-M0+.
-
-    `worst` is the slowest step seen on typical rows, spikes, missing readings and a restart.
-    A reading that follows a gap also pays for the skipped periods: `gap` is the slowest of those.
-    """
-
-    mean: float
-    worst: int
-    gap: int | None
-
-
-@dataclass(frozen=True)
 class Cost:
     ram: int
     flash: int
-    mean_cycles: float | None
-    worst_cycles: int | None
+    mean_cycles: float | None = None
+    worst_cycles: int | None = None
+    skipped_period_cycles: int | None = None
 
 
 def forms(board: Board) -> tuple[str, ...]:
@@ -100,70 +73,19 @@ def require_fit(model: Model, board: Board, form: str) -> None:
 
 
 def cycles(model: Model, form: str, rows: Words | None = None, frozen: bool = False) -> Cycles:
-    """Emulate `rows`, or the typical rows kept in the model, and then some rare cases."""
-    typical = np.array(_sample_rows(model) if rows is None else rows, np.int32)
-    typical[:, FROZEN_AT] = frozen
-    kernel = emulate(model, form)
-
-    def spent(rows: Words) -> NDArray[np.int64]:
-        kernel.run(rows)
-        return kernel.cycles + _CALL_CYCLES[form]
-
-    usual = spent(typical)
-    # A model whose history is empty learns nothing at first, which would flatter the mean.
-    settled = usual[_cold_steps(model, typical) :]
-    worst = max(usual.max(), spent(_rare_rows(model, typical)).max())
-    has_clock = model.task == "forecast" and model.program.shape.ticks_per_second
-    gap = int(spent(_gap_rows(model, typical)).max()) if has_clock else None
-    return Cycles(float(settled.mean()), int(worst), gap)
+    return Cycles(model, form, rows, frozen)
 
 
-def measure(model: Model, board: Board, rows: Words | None = None) -> dict[str, Cost]:
+def measure(model: Model, board: Board) -> dict[str, Cost]:
     """Size and cycles of each form. Only the Cortex-M0+ has an emulator that counts cycles."""
     counted = board.core == hdcast_boards.load("pico").core
     costs = {}
     for form, needed in footprint(model, board).items():
-        step = cycles(model, form, rows) if counted and needed.ram <= board.usable_ram else None
-        mean, worst = (step.mean, step.worst) if step else (None, None)
-        costs[form] = Cost(needed.ram, needed.flash, mean, worst)
+        costs[form] = Cost(needed.ram, needed.flash)
+        if counted and needed.ram <= board.usable_ram:
+            step = Cycles(model, form)
+            costs[form] = Cost(needed.ram, needed.flash, step.mean, step.worst, step.skipped_period)
     return costs
-
-
-def _sample_rows(model: Model) -> Words:
-    """Rows kept in training or, for a model that has seen no data, a noisy wave."""
-    if model.notes.get("sample_rows"):
-        return np.array(model.notes["sample_rows"], np.int32)
-    count = _SAMPLE_ROWS + model.program.shape.warm_up
-    rows = np.zeros((count, INPUTS_AT + len(model.inputs) + 1), np.int32)
-    noise = np.random.default_rng(0).normal(0, 50, rows[:, INPUTS_AT:].shape)
-    rows[:, INPUTS_AT:] = 1000 * np.sin(np.arange(count) / 4)[:, None] + noise
-    rows[:, TIME_AT] = MISSING
-    return rows
-
-
-def _cold_steps(model: Model, rows: Words) -> int:
-    if model.task != "forecast":
-        return 0
-    return min(model.program.shape.warm_up + model.horizon, len(rows) // 2)
-
-
-def _rare_rows(model: Model, typical: Words) -> Words:
-    """Spikes, a change of level that saturates the learner, an outage and the restart after it."""
-    shift = np.array([0, 1 << 13, 0, -(1 << 13), 0, *[1 << 14] * 8, *[0] * 8, *[LIMIT] * 8, 0, 0])
-    outage = model.program.shape.longest_gap + 1 if model.task == "forecast" else 1
-    rows = np.resize(typical[-len(shift) :], (len(shift) + outage + 2, typical.shape[1]))
-    rows[:, SERIES_AT], rows[:, TIME_AT] = typical[-1, SERIES_AT], MISSING
-    rows[: len(shift), -1] = (rows[: len(shift), -1] + shift).clip(-LIMIT, LIMIT)
-    rows[len(shift) :, -1] = [MISSING] * outage + [0, 0]
-    return rows
-
-
-def _gap_rows(model: Model, typical: Words) -> Words:
-    """Two readings around the longest gap that is bridged, after two that restart the clock."""
-    period, longest = model.program.shape.period, model.program.shape.longest_gap
-    rows = np.repeat(typical[-1:], 4, axis=0)
-    rows[:, TIME_AT] = np.array([TIME_WRAP // 2, 0, period, (1 + longest) * period]) % TIME_WRAP
-    return rows
 
 
 def _remedy(model: Model, board: Board, form: str) -> str:

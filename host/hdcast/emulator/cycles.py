@@ -1,0 +1,125 @@
+"""Counting the cycles of a model's steps. The simulator takes those that are not counted."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hdcast.emulator.bare import Words, emulate
+from hdcast.model import Model
+from hdcast.simulator import Simulator
+from hdcast_firmware.kernel.frame import (
+    FROZEN_AT,
+    INPUTS_AT,
+    LIMIT,
+    MISSING,
+    SERIES_AT,
+    TIME_AT,
+    TIME_WRAP,
+)
+
+# What stock MicroPython 1.25 spends around the kernel in `model.step_fixed(q)`: the method lookup,
+# the call and the conversions. tests/test_footprint.py measures it again.
+_CALL_CYCLES = {"viper": 1571, "native": 1504, "c": 0}
+_BUDGET = 6_000_000  # cycles, under a second of emulation; of more steps a sample is counted
+_FEWEST_COUNTED = 6
+_TYPICAL_STEPS = 200
+_SKIPPED_PERIODS = 4
+# Added to readings: spikes, a change of level, and one that saturates the learner.
+_UPSETS = np.array([1 << 13, 0, -(1 << 13), 0, *[1 << 14] * 8, *[0] * 8, *[LIMIT] * 8, 0, 0])
+
+
+class Cycles:
+    """Of one `step_fixed` on a Cortex-M0+, on `rows` or on the typical rows kept in the model.
+
+    The first rows fill the history. They teach nothing, so the mean leaves them out.
+    """
+
+    def __init__(
+        self, model: Model, form: str, rows: Words | None = None, frozen: bool = False
+    ) -> None:
+        self._model, self._form, self._kernel = model, form, emulate(model, form)
+        self._shape = shape = model.program.shape
+        cold = shape.warm_up + model.horizon if model.task == "forecast" else 0
+        self._rows = _typical_rows(model, cold) if rows is None else rows.copy()
+        self._rows[:, FROZEN_AT] = frozen
+        simulator = Simulator(model)
+        simulator.watch(self._rows[:cold], [])
+        self._usual = self._count(simulator, self._rows[cold:])
+        self.mean = float(self._usual.mean())
+        self._settled = model.with_state(simulator.words)
+
+    @cached_property
+    def worst(self) -> int:
+        """The slowest step seen on the rows, on upsets, and on the restart after an outage."""
+        # Readings out of order set more bits than usual ones, and each set bit costs cycles.
+        upset = np.random.default_rng(0).permutation(self._next_rows(2 * _TYPICAL_STEPS))
+        last = upset[-len(_UPSETS) :, -1]
+        last[:] = (last + _UPSETS).clip(-LIMIT, LIMIT)
+        simulator = Simulator(self._settled)
+        spent = [self._usual, self._count(simulator, upset)]
+        if self._model.task == "forecast":
+            outage = self._next_rows(self._shape.longest_gap)
+            outage[:, -1] = MISSING
+            simulator.watch(outage, [])
+            spent.append(self._count(simulator, self._next_rows(2)))
+        return int(np.concatenate(spent).max())
+
+    @cached_property
+    def skipped_period(self) -> int | None:
+        """What each period of a gap adds to the next step; None if the model takes no time."""
+        skipped = min(_SKIPPED_PERIODS, self._shape.longest_gap - 1)
+        if self._model.task != "forecast" or not self._shape.ticks_per_second or not skipped:
+            return None
+        spent = []
+        for periods in (1, 1 + skipped):
+            simulator, row = Simulator(self._settled), self._next_rows(1)
+            clock = self._model.program.view(simulator.words, "clock")
+            clock[:], row[0, TIME_AT] = 0, periods * self._shape.period % TIME_WRAP
+            spent.append(self._emulated(simulator.words, row)[0])
+        return round((spent[1] - spent[0]) / skipped)
+
+    def _next_rows(self, count: int) -> Words:
+        rows = np.resize(self._rows[::-1], (count, self._rows.shape[1]))
+        rows[:, SERIES_AT], rows[:, TIME_AT] = self._rows[-1, SERIES_AT], MISSING
+        return rows
+
+    def _count(self, simulator: Simulator, rows: Words) -> NDArray[np.int64]:
+        """Step through the rows, and count as many as the budget allows, evenly spread."""
+        first = self._emulated(simulator.words, rows[:1])
+        affordable = max(_BUDGET // int(first[0]), _FEWEST_COUNTED)
+        if affordable >= len(rows):
+            spent = self._emulated(simulator.words, rows)
+            simulator.watch(rows, [])
+            return spent
+        counts = []
+        for part in np.array_split(rows, affordable):
+            counts.append(self._emulated(simulator.words, part[:1]))
+            simulator.watch(part, [])
+        return np.concatenate(counts)
+
+    def _emulated(self, state: Words, rows: Words) -> NDArray[np.int64]:
+        self._kernel.load(state)
+        self._kernel.run(rows)
+        return self._kernel.cycles + _CALL_CYCLES[self._form]
+
+
+def _typical_rows(model: Model, cold: int) -> Words:
+    """The rows kept in training, as one series with no gap, and enough of them to warm up on."""
+    rows = np.array(model.notes.get("sample_rows") or _noisy_wave(model), np.int32)
+    if model.task != "forecast":
+        return rows
+    rows = np.pad(rows, ((max(cold + _TYPICAL_STEPS - len(rows), 0), 0), (0, 0)), "symmetric")
+    rows[:, SERIES_AT] = rows[-1, SERIES_AT]
+    if rows[-1, TIME_AT] != MISSING:
+        earlier = np.arange(len(rows))[::-1] * model.program.shape.period
+        rows[:, TIME_AT] = (rows[-1, TIME_AT] - earlier) % TIME_WRAP
+    return rows
+
+
+def _noisy_wave(model: Model) -> Words:
+    rows = np.zeros((_TYPICAL_STEPS, INPUTS_AT + len(model.inputs) + 1), np.int32)
+    noise = np.random.default_rng(0).normal(0, 50, rows[:, INPUTS_AT:].shape)
+    rows[:, INPUTS_AT:] = 1000 * np.sin(np.arange(len(rows)) / 4)[:, None] + noise
+    rows[:, TIME_AT] = MISSING
+    return rows
