@@ -165,7 +165,9 @@ def plot(results: dict[str, list[Point]]) -> bytes:
             axes.grid(alpha=0.3)
     figure.supxlabel("Cycles a step: C on an emulated Cortex-M0+")
     figure.supylabel("RMSE")
-    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside right", frameon=False)
+    figure.legend(
+        *panels[0, 0].get_legend_handles_labels(), loc="outside right center", frameon=False
+    )
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=100)
     return picture.getvalue()

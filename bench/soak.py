@@ -86,7 +86,8 @@ def late_error(model: Model, rows: Words) -> float:
 def saved_by_learning(model: Model, good: Words) -> float:
     """The share of the frozen error that learning removes once a new rhythm joins the data."""
     rows = good.copy()
-    rhythm = np.abs(np.diff(good[:, -1])).mean() * 4 * np.sin(np.arange(len(rows)) * 1.3)
+    # A strong one, because KalmanHD ignores errors under a tenth of the range.
+    rhythm = good[:, -1].std() * np.sin(np.arange(len(rows)) * 1.3)
     rows[:, -1] += rhythm.astype(np.int32)
     learning = late_error(model, rows)
     rows[:, FROZEN_AT] = 1
