@@ -152,7 +152,7 @@ class Reference:
     def _track(self, ahead, reading):
         tracks, miss_rate = self.s.tracks, self.c.miss_rate
         error = abs(reading - self._issued(ahead)[ahead])
-        stride = tracks.width[ahead] // 1024 + tracks.spread[ahead] // 64 + 1
+        stride = tracks.width[ahead] // 2048 + tracks.spread[ahead] // 32 + 1
         grow, shrink = (stride * (share // 2) // 8 for share in (1024 - miss_rate, miss_rate))
         change = grow if error > self._half_widths()[ahead] else -shrink
         tracks.width[ahead] = clip(tracks.width[ahead] + change, 0, WIDTH_MAX)
@@ -162,7 +162,7 @@ class Reference:
             estimate = self.made(self.s.estimates, ahead)[ahead]
             saved = squares_saved(reading - estimate, reading - self.past(ahead))
             stake = self.stake(ahead)
-            trust = clip(tracks.trust[ahead] + saved, -(stake // 4), stake)
+            trust = clip(tracks.trust[ahead] + saved, -(stake // 4), 4 * stake)
             tracks.trust[ahead] = clip(trust, -SCORE_MAX, SCORE_MAX)
 
     def _is_spike(self, reading, expected):
@@ -279,18 +279,26 @@ class Reference:
     def _accept(self, reading, expected):
         """The value for the history: the reading, once learned from, or what stands in for it."""
         c, s = self.c, self.s
-        if s.replaced[0] == c.longest_gap:
-            if reading is None:
-                return self.past(0)
-            s.age[0] = s.replaced[0] = 0
-            return reading
         if reading is not None and self._is_spike(reading, expected):
             self.flag(IS_SPIKE)
             reading = None
+        replaced = s.replaced[0]
         if reading is None:
+            if replaced == c.longest_gap:
+                return self.past(0)
             s.replaced[0] += 1
-            return expected
+            if not c.falls_back:
+                return expected
+            s.rolled[0] = saturate(s.rolled[0] + expected - self.past(0), 30)
+            return expected if s.bridging[0] >= 0 else self.past(0)
         s.replaced[0] = 0
+        if replaced and c.falls_back and s.rolled[0]:
+            rolling_error = saturate(reading - expected - s.rolled[0] * (s.bridging[0] < 0), 30)
+            saved = squares_saved(rolling_error, rolling_error + s.rolled[0])
+            s.bridging[0], s.rolled[0] = (127 * s.bridging[0] + saved) // 128, 0
+        if replaced == c.longest_gap:
+            s.age[0] = 0
+            return reading
         for ahead in range(min(c.horizon, s.age[0])):
             self._track(ahead, reading)
             if not s.frozen[0] and s.age[0] - ahead > c.warm_up:

@@ -97,6 +97,8 @@ class Frame(Protocol):
     forecast_low: Array
     forecast_high: Array
     selected: int
+    bridging: int
+    rolled: int
     head: int
     age: int
     replaced: int
@@ -129,11 +131,13 @@ def fields(m: Frame) -> list[Field]:
         Field("forecast_low", output, "out: their intervals", m.horizon),
         Field("forecast_high", output, "out: their intervals", m.horizon),
         Field("selected", ints(0, m.series_count - 1), "`series`, within range"),
+        Field("bridging", ints(-SCORE_MAX, SCORE_MAX), "what rolling over a gap saves on holding"),
     ]
     own = [
         Field("head", ints(0, m.head_mask), "where each ring holds its newest value"),
         Field("age", ints(0, m.warm_up + m.horizon), "steps since the history began"),
         Field("replaced", ints(0, m.longest_gap), "readings replaced in a row"),
+        Field("rolled", value, "the moves that were forecast for them, summed"),
         Field("clock", ints(NO_CLOCK, TIME_WRAP - 1, NO_CLOCK), "ticks at the newest reading"),
         Field("last_prediction", output, "given again for a repeated time"),
         Field(

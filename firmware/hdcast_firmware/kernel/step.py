@@ -20,8 +20,10 @@ from hdcast_firmware.kernel.language import clamp, unrolled
 from hdcast_firmware.kernel.tracking import (
     is_spike,
     issued,
+    judge_bridge,
     publish_forecasts,
     set_prediction,
+    stand_in,
     track_error,
 )
 
@@ -130,23 +132,23 @@ def advance(m: Frame, reading: int, is_live: int) -> None:
 def guard_and_learn(m: Frame, reading: int, expected: int) -> int:
     """Return what goes into the history, having learned from it if it is a true reading."""
     replaced = m.replaced
-    if replaced == m.longest_gap:
-        # Forecasts that feed on forecasts would drift without end: hold, then start again.
-        if reading == MISSING:
-            return past_reading(m, 0)
-        m.age = 0
-        m.replaced = 0
-        return reading
     if reading != MISSING:
         spike = is_spike(m, reading, expected)
         if spike:
             m.status |= IS_SPIKE
             reading = MISSING
     if reading == MISSING:
+        if replaced == m.longest_gap:
+            return past_reading(m, 0)  # forecasts that feed on forecasts would drift without end
         m.replaced = replaced + 1
-        return expected
+        return stand_in(m, expected)
     reading = clamp(reading, LOWEST, LIMIT)
-    m.replaced = 0
+    if replaced:
+        m.replaced = 0
+        judge_bridge(m, reading - expected)
+        if replaced == m.longest_gap:
+            m.age = 0
+            return reading
     for ahead in range(m.horizon):
         if m.age > ahead:
             track_error(m, ahead, reading)

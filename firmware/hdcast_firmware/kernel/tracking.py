@@ -97,7 +97,7 @@ def track_error(m: Frame, ahead: int, reading: int) -> None:
     # A quantile tracker whose step is about a tenth of the width, so it works at any scale.
     width = track.width
     spread = track.spread
-    stride = (width >> 10) + (spread >> 6) + 1
+    stride = (width >> 11) + (spread >> 5) + 1
     if error > (width >> WIDTH_BITS) + 1:
         width += stride * ((1024 - m.miss_rate) >> 1) >> 3
     else:
@@ -108,5 +108,28 @@ def track_error(m: Frame, ahead: int, reading: int) -> None:
     if m.falls_back:
         trust = saving(reading - estimate(m, ahead, ahead), reading - past_reading(m, ahead))
         most = stake(m, ahead)
-        trust = larger(smaller(trust + track.trust, most), -(most >> 2))
+        trust = larger(smaller(trust + track.trust, most << 2), -(most >> 2))
         track.trust = clamp(trust, -SCORE_MAX, SCORE_MAX)
+
+
+def stand_in(m: Frame, expected: int) -> int:
+    """What the history takes for a lost reading: its forecast, unless holding has been better."""
+    if m.falls_back:
+        last = past_reading(m, 0)
+        m.rolled = clamp(m.rolled + expected - last, LOWEST, LIMIT)
+        if m.bridging < 0:
+            expected = last
+    return expected
+
+
+def judge_bridge(m: Frame, error: int) -> None:
+    """After lost readings, score rolling against holding by the `error` of the one in use."""
+    rolled = m.rolled
+    if m.falls_back and rolled:
+        score = m.bridging
+        if score < 0:
+            error -= rolled
+        error = clamp(error, LOWEST, LIMIT)
+        score += (saving(error, error + rolled) - score) >> 7
+        m.bridging = clamp(score, -SCORE_MAX, SCORE_MAX)
+        m.rolled = 0

@@ -33,6 +33,7 @@ class Guard(NamedTuple):
     above: float | None = None
     below: float | None = None
     patience: int = 0  # readings replaced before a change is believed
+    bridging: int = 0  # below 0, a replaced reading is the last one and not the forecast
 
 
 class Errors(NamedTuple):
@@ -151,6 +152,7 @@ class Blueprint:
             ("trust", stakes // 2),
         ):
             program.view(state, "tracks", lane)[:] = np.tile(values, len(self.scales))
+        program.view(state, "bridging")[:] = guard.bridging
         return Model(
             program=program,
             state=state,

@@ -61,4 +61,4 @@ def untrained(low: float, high: float, target: str, settings: Settings) -> Model
         notes={"rows": 0, "sample_rows": [[0, 0, MISSING, int(value)] for value in wave]},
     )
     errors = Errors.guessed(span / 64, horizon)
-    return quantize(recipe, blueprint, errors, Guard(2.0 * span, 2.0 * span, 2), EAGER)
+    return quantize(recipe, blueprint, errors, Guard(2.0 * span, 2.0 * span, 1), EAGER)

@@ -11,10 +11,12 @@ from hdcast.errors import HdcastError
 from hdcast.training.blueprint import Signal
 from hdcast.training.dataset import Dataset
 from hdcast.training.recipe import Binding, Node, Recipe, Term
+from hdcast.training.scales import MOVE_BITS
 from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.history import CONSTANT_SIGNAL
 
 LEAST_EXAMPLES = 5
+LARGEST_CHANGE = 8 << MOVE_BITS
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,11 @@ class Examples:
         values = self.history.values
         if not self.data.blueprint.forecasts:
             return values[self.steps, None].astype(float)
-        ahead = self.steps[:, None] + 1 + np.arange(self.data.blueprint.horizon)
-        return (values[ahead] - values[self.steps, None]).astype(float)
+        ahead = 1 + np.arange(self.data.blueprint.horizon)
+        changes = values[self.steps[:, None] + ahead] - values[self.steps, None]
+        # One leap, such as a meter's reset, must not decide the weights.
+        bound = LARGEST_CHANGE * np.minimum(ahead, 8)
+        return np.clip(changes, -bound, bound).astype(float)
 
     def predict(self, recipe: Recipe) -> NDArray[np.float64]:
         """What the recipe, in floating point, gives for `targets`."""

@@ -25,7 +25,6 @@ SCOUTED_STEPS = 20_000
 GATES = (1.5, 2, 3, 4, 6, 9, 14)  # in mean errors
 PATIENCES = (3, 8)
 WIDE_GATE = 3  # times the largest change that lasted
-WIDE_PATIENCE = 2
 REQUIRED_GAIN = 0.07  # gating true readings does harm, so a narrow gate must clearly pay
 
 
@@ -34,6 +33,7 @@ class Replayer:
 
     def __init__(self, model: Model, data: Dataset) -> None:
         self.simulator, self.data = Simulator(model), data
+        self.bridging = model.program.view(self.simulator.words, "bridging")
         self.rows = np.zeros((len(data.readings), INPUTS_AT + len(model.inputs) + 1), np.int32)
         self.rows[:, frame.FROZEN_AT] = 1
         self.rows[:, frame.TIME_AT] = (
@@ -48,9 +48,10 @@ class Replayer:
         for name, values in guard_tables(guard, errors).items():
             simulator.table(name)[:] = values
         simulator.words[:] = simulator.model.state
+        self.bridging[:] = guard.bridging
         layout = simulator.model.program.layout
-        watched = [layout[name].start for name in ("status", "prediction", "replaced")]
-        status, prediction, replaced = simulator.watch(self.rows, watched).T
+        watched = [layout[name].start for name in ("status", "prediction", "replaced", "bridging")]
+        status, prediction, replaced, bridging = simulator.watch(self.rows, watched).T
         present = self.data.present
         trusted = present & (status & frame.IS_SPIKE == 0)
         is_stale = np.roll(replaced, 1) == self.data.blueprint.longest_gap
@@ -59,6 +60,8 @@ class Replayer:
         age = steps + 1 - np.maximum.accumulate(np.where(is_first, steps, 0))
         age[(prediction == MISSING) & ~present] = 0
         values = np.where(trusted, readings, np.where(age > 0, prediction, 0))
+        is_held = ~trusted & (is_stale | (bridging < 0))
+        values = values[np.maximum.accumulate(np.where(is_held, 0, steps))]
         misses = np.where(present & ~is_first, readings - prediction.astype(float), np.nan)
         return History(values, trusted, age), misses
 
@@ -103,11 +106,14 @@ def _running_median(values: NDArray[np.int32], reach: int) -> NDArray[np.int32]:
 def _wide_guard(data: Dataset) -> Guard:
     """A gate that only a glitch is beyond: wider than any change that lasted."""
     readings = data.readings[data.present][-10 * SCOUTED_STEPS :]
-    lasting = np.abs(np.diff(_running_median(readings, 2))).max()
-    changes = np.abs(np.diff(readings))
-    frequent = min(np.quantile(changes, 0.995), 1 << 14)
-    gate = WIDE_GATE * float(max(lasting, frequent, 1 << 10))
-    return Guard(gate, gate, WIDE_PATIENCE)
+    smooth = _running_median(readings, 2)
+    lasting = np.abs(np.diff(smooth)).max()
+    frequent = min(np.quantile(np.abs(np.diff(readings)), 0.995), 1 << 14)
+    largest = float(max(lasting, frequent, 1 << 10))
+    # Where the largest change stands far above the frequent ones, a still larger one will come.
+    gate = WIDE_GATE * largest * min(largest / max(frequent, 1 << 10), 4)
+    # Each reading refused after a true leap costs the whole leap again, so patience must be earned.
+    return Guard(gate, gate, 2 if (np.abs(readings - smooth) > gate).any() else 1)
 
 
 def _robust_loss(misses: Floats, size: float) -> float:
@@ -173,6 +179,9 @@ def choose_guard(data: Dataset) -> tuple[Guard, History]:
                 guard, loss, errors = narrow, narrow_loss, narrow_errors
                 weights = scout.weights.copy()
             history, _ = scout.run(narrow, narrow_errors)
+    scout.weights[:] = weights
+    scout.run(guard, errors)
+    guard = guard._replace(bridging=int(scout.bridging[0]))
     whole = Scout(data)
     whole.weights[:] = weights
     return guard, whole.run(guard, errors)[0]
