@@ -139,7 +139,15 @@ def test_every_variant_learns(clustering, query, model):
 
 
 @pytest.mark.parametrize(
-    "values", [{"models": 0}, {"models": 2.5}, {"rate": "fast"}, {"query": "x"}, {"modles": 2}]
+    "values",
+    [
+        {"models": 0},
+        {"models": 2.5},
+        {"models": True},
+        {"rate": "fast"},
+        {"query": "x"},
+        {"modles": 2},
+    ],
 )
 def test_a_bad_option_is_named(values):
     with pytest.raises(HdcastError, match=next(iter(values))):

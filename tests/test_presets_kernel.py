@@ -108,6 +108,12 @@ def test_the_same_seed_gives_the_same_file_and_it_opens(preset):
     assert first == second == modelfile.to_bytes(modelfile.from_bytes(first))
 
 
+def test_options_may_be_numpy_scalars():
+    from_numpy = forecaster("reghd", 40, models=np.int64(2), rate=np.float32(0.25))
+    plain = forecaster("reghd", 40, models=2, rate=0.25)
+    assert modelfile.to_bytes(from_numpy) == modelfile.to_bytes(plain)
+
+
 @pytest.mark.parametrize("target", ["emu:viper", "emu:native", "emu:c"])
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_full_size_preset_learns_on_arm_as_in_the_simulator(preset, target):

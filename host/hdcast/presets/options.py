@@ -20,23 +20,29 @@ def _one_of(*choices: str) -> Any:
     return field(default=choices[0], metadata={"choices": choices})
 
 
+def _checked(option: dataclasses.Field[Any], value: Any) -> str | float:
+    """The value as a plain Python one, since a model file cannot hold NumPy's scalars."""
+    if choices := option.metadata.get("choices"):
+        if isinstance(value, str) and value in choices:
+            return str(value)
+        wanted = " or ".join(choices)
+    else:
+        low, high = option.metadata["limits"]
+        whole = option.type is int
+        is_number = isinstance(value, numbers.Integral if whole else numbers.Real)
+        if is_number and not isinstance(value, bool) and low <= value <= high:
+            return int(value) if whole else float(value)
+        wanted = f"a {'whole ' if whole else ''}number from {low:g} to {high:g}"
+    raise HdcastError(f"the option {option.name} is {value!r}; use {wanted}")
+
+
 @dataclass(frozen=True)
 class _Options:
     def __post_init__(self) -> None:
         for option in dataclasses.fields(self):
             value = getattr(self, option.name)
-            if value is option.default:
-                continue
-            if choices := option.metadata.get("choices"):
-                valid, wanted = value in choices, " or ".join(choices)
-            else:
-                low, high = option.metadata["limits"]
-                whole = option.type is int
-                kind = numbers.Integral if whole else numbers.Real
-                valid = isinstance(value, kind) and low <= value <= high
-                wanted = f"a {'whole ' if whole else ''}number from {low:g} to {high:g}"
-            if not valid:
-                raise HdcastError(f"the option {option.name} is {value!r}; use {wanted}")
+            if value is not option.default:
+                object.__setattr__(self, option.name, _checked(option, value))
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
