@@ -1,6 +1,8 @@
 """RegHD beside its paper: python -m bench.reghd --data DIR [--only STUDY ...] [--plots DIR]"""
 
 import copy
+import dataclasses
+import operator
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
@@ -17,6 +19,7 @@ from bench.preset_costs import COST_HEADER, COST_UNITS, cost_cells, mean_cycles
 from bench.studies import Setup, print_table, run_studies
 from hdcast.estimators import RegHDRegressor
 from hdcast.presets.encoders import Floats, bipolar
+from hdcast.presets.options import RegHDOptions
 from hdcast.presets.predictors import binary_copy
 from hdcast.presets.training import REGHD_DIMENSIONS
 from hdcast.training import Settings, train
@@ -24,7 +27,9 @@ from hdcast.training import Settings, train
 Build = Callable[[int], Any]  # a regressor from a seed
 
 SETS = ("diabetes", "boston", "airfoil", "wine_white", "wine_red", "facebook", "ccpp", "forest")
-STUDY_SETS = ("diabetes", "boston", "airfoil", "wine_red")
+STUDY_SETS = tuple(
+    name for name in SETS if name not in ("facebook", "forest")
+)  # nothing fits these
 PAPER_DIMENSIONS = 4000
 # The paper's Table I, in the order of SETS. It has one wine column and does not say which wine.
 TABLE_I = {
@@ -78,20 +83,20 @@ def fitted_folds(
         yield build(seed).fit(rows[seen], targets[seen]), rows[unseen], targets[unseen]
 
 
-def scores(setup: Setup, name: str, build: Build, seeds: range) -> tuple[float, float]:
-    """The medians over seeds of the MSE and the MAE on held-out rows."""
+def held_out_mse(setup: Setup, name: str, build: Build, seeds: range) -> float:
+    """The median over seeds."""
     results = []
     for seed in seeds:
         folds = fitted_folds(setup, name, build, seed)
         errors = np.concatenate([model.predict(rows) - targets for model, rows, targets in folds])
-        results.append((np.mean(errors**2), np.mean(np.abs(errors))))
-    mse, mae = np.median(results, axis=0)
-    return mse, mae
+        results.append(np.mean(errors**2))
+    return float(np.median(results))
 
 
 @cache
-def study_errors(setup: Setup, **options: Any) -> Floats:
-    return np.array([scores(setup, name, reghd(**options), setup.seeds)[0] for name in STUDY_SETS])
+def study_errors(setup: Setup, options: RegHDOptions) -> Floats:
+    build = reghd(**dataclasses.asdict(options))
+    return np.array([held_out_mse(setup, name, build, setup.seeds) for name in STUDY_SETS])
 
 
 def short(value: float) -> str:
@@ -115,38 +120,36 @@ def table(setup: Setup) -> None:
         "RegHD-1, one pass": paper_size(models=1, passes=1),
         **{f"RegHD-{models}": paper_size(models=models) for models in (1, 2, 8, 32)},
     }
-    squared, absolute = [], []
+    lines = []
     for label, build in (unseeded | seeded).items():
-        results = [
-            scores(setup, name, build, range(1) if label in unseeded else setup.seeds)
-            for name in SETS
-        ]
+        seeds = range(1) if label in unseeded else setup.seeds
+        ours = [short(held_out_mse(setup, name, build, seeds)) for name in SETS]
         published = [f" ({short(value)})" for value in TABLE_I.get(label, ())] or [""] * len(SETS)
-        cells = [short(mse) + paper for (mse, _), paper in zip(results, published, strict=True)]
-        squared.append([label, *cells])
-        absolute.append([label, *(f"{short(mse**0.5)} / {short(mae)}" for mse, mae in results)])
-    print_table("Table I: MSE, with the paper's in brackets", ["Model", *SETS], squared)
-    print_table("RMSE / MAE", ["Model", *SETS], absolute)
+        lines.append([label, *map(operator.add, ours, published)])
+    print_table("Table I: MSE, with the paper's in brackets", ["Model", *SETS], lines)
 
 
 def quantization(setup: Setup) -> None:
-    rows = []
+    reference, rows = study_errors(setup, RegHDOptions()), []
     for label, (options, published) in VARIANTS.items():
-        errors = study_errors(setup, **options)
-        rows.append(
-            [label, *map(short, errors), mean_change(errors, study_errors(setup)), published]
-        )
+        errors = study_errors(setup, RegHDOptions(**options))
+        rows.append([label, *map(short, errors), mean_change(errors, reference), published])
     print_table("Quantization: MSE", ["RegHD-8", *STUDY_SETS, "Mean change", "Paper"], rows)
 
 
 def dimensions(setup: Setup) -> None:
-    errors = {size: study_errors(setup, dimensions=size) for size in TABLE_II}
+    errors = {size: study_errors(setup, RegHDOptions(dimensions=size)) for size in TABLE_II}
     reference = errors[PAPER_DIMENSIONS]
     rows = [
         [f"{size:,}", *map(short, errors[size]), mean_change(errors[size], reference), published]
         for size, published in TABLE_II.items()
     ]
     print_table("Dimensions: MSE", ["D", *STUDY_SETS, "Mean change", "Paper"], rows)
+    sizes = sorted(errors)
+    ratios = np.array([errors[size] / reference for size in sizes]).T.tolist()
+    labels = ("dimensions", f"MSE / MSE at D = {PAPER_DIMENSIONS:,}")
+    curves = dict(zip(STUDY_SETS, ratios, strict=True))
+    setup.plot("reghd-dimensions", list(map(str, sizes)), labels, {"": curves})
 
 
 def flip_bits(weights: Floats, bits: int, share: float, random: np.random.Generator) -> Floats:
@@ -214,7 +217,7 @@ def board(setup: Setup) -> None:
             log = protocol.table_log(rows[unseen], targets[unseen])
             errors.append(protocol.predictions(model, log) - log.target)
         in_float = reghd(**{"dimensions": REGHD_DIMENSIONS, **options})
-        float_mse, _ = scores(setup, BOARD_SET, in_float, range(1))
+        float_mse = held_out_mse(setup, BOARD_SET, in_float, range(1))
         mses = [float_mse, protocol.rmse(np.concatenate(errors)) ** 2]
         lines.append([label, *map(short, mses), *cost_cells(model, model.rows(log))])
     header = ["Configuration", "MSE, float", "MSE, integer", *COST_HEADER]
