@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import hdcast_boards
+from bench.protocol import mitv
 from hdcast import training
 from hdcast.device import board_files, layout
 from hdcast.device.link import decode_frame, encode_frame, row_payload
@@ -23,7 +24,7 @@ from hdcast.running import Words
 from hdcast.simulator import Simulator
 from hdcast_firmware import protocol
 
-WARM, TIMED = 32, 320  # rows; multiples of the server's housekeeping period
+WARM, TIMED = 64, 320  # rows; multiples of the server's housekeeping period
 
 SETUP = f"""
 import gc, io, sys
@@ -71,13 +72,12 @@ def echo(read, write, request, reply, count: int):
 
 def model_and_rows(data: Path | None) -> tuple[str, Model, Words]:
     if data:
-        name, log = "mitv", read_log(data / "series/mitv.csv.gz", Request(("*",), ()))
-    else:
-        path = resources.files("hdcast") / "demo_data/weather.csv.gz"
-        name, log = "weather", read_log(str(path), Request(("temperature",), ()))
+        return "mitv", *mitv(data)
+    path = resources.files("hdcast") / "demo_data/weather.csv.gz"
+    log = read_log(str(path), Request(("temperature",), ()))
     split = int(0.7 * len(log.target))
     model = training.train(log.take(np.arange(split)), training.Settings())
-    return name, model, model.rows(log)[split:]
+    return "weather", model, model.rows(log)[split:]
 
 
 def frames_for(rows: Words, first: int = 1) -> list[bytes]:

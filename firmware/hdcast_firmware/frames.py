@@ -11,8 +11,9 @@ if sys.implementation.name != "micropython":
     from hdcast_firmware.cpython import const, micropython, ptr8, ptr16
 
 # A table has three parts of 256 halfwords. The first maps bytes to digits, or digits to values.
-_CRC_LOW = const(256)
-_CRC_HIGH = const(512)
+# The others give what the low and the high byte of a halfword add to the CRC.
+_LOW = const(256)
+_HIGH = const(512)
 _NOT_A_DIGIT = const(256)
 
 
@@ -26,9 +27,9 @@ def _make_table(for_encoding: bool) -> object:
         crc = byte << 8
         for bit in range(16):
             if bit == 8:
-                table[_CRC_HIGH + byte] = crc >> 8 | (crc & 255) << 8
+                table[_HIGH + byte] = crc >> 8 | (crc & 255) << 8
             crc = (crc << 1 ^ (crc >> 15) * 0x1021) & 0xFFFF
-        table[_CRC_LOW + byte] = crc >> 8 | (crc & 255) << 8
+        table[_LOW + byte] = crc >> 8 | (crc & 255) << 8
     if not for_encoding:
         for at in range(32):
             table[digits[at]] = at & 15
@@ -45,42 +46,43 @@ def line_size(payload_bytes: int) -> int:
 
 
 @micropython.viper
-def decode(table: ptr16, at: int, line: ptr16, payload: ptr16) -> int:
+def decode(table: ptr16, at: int, line: ptr16, payload: ptr8) -> int:
     """Fill `payload` from a frame with `at` bytes. Returns its CRC, swapped, or -1 if damaged."""
+    end = at + 2
     crc = line[0] & 0xFF00
-    end = (at >> 1) + 1
-    half = seen = at = 0
+    first = second = seen = at = 0
     while at < end:
+        digits = line[at + 1]
+        first = table[digits & 255] << 4 | table[digits >> 8]
+        payload[at] = first & 255
         at += 1
-        first = line[at + at - 1]
-        second = line[at + at]
-        first = table[first & 255] << 4 | table[first >> 8]
-        second = table[second & 255] << 4 | table[second >> 8]
+        digits = line[at + 1]
+        second = table[digits & 255] << 4 | table[digits >> 8]
+        payload[at] = second & 255
+        at += 1
         seen |= first | second
-        half = (first | second << 8) & 0xFFFF
-        payload[at - 1] = half
-        crc ^= half
-        crc = table[_CRC_LOW + (crc & 255)] ^ table[_CRC_HIGH + (crc >> 8)]
+        crc = table[((crc ^ first) & 255) + _LOW] ^ table[((crc >> 8 ^ second) & 255) + _HIGH]
     # Followed by its own CRC, a payload has a CRC of 0.
-    if crc != 0 or seen > 255 or line[at + at + 1] & 255 != 0x3B:
+    if crc != 0 or seen > 255 or line[at + 1] & 255 != 0x3B:
         return -1
-    return half
+    return second << 8 | first
 
 
 @micropython.viper
-def encode(table: ptr16, at: int, line: ptr16, payload: ptr16) -> int:
+def encode(table: ptr16, at: int, line: ptr16, payload: ptr8) -> int:
     """Write `at` bytes as a frame into `line`, which already starts with ":" and the letter."""
+    end = at
     crc = line[0] & 0xFF00
-    end = at >> 1
     at = 0
     while at < end:
-        half = payload[at]
+        first = payload[at]
         at += 1
-        line[at + at - 1] = table[half & 255]
-        line[at + at] = table[half >> 8]
-        crc ^= half
-        crc = table[_CRC_LOW + (crc & 255)] ^ table[_CRC_HIGH + (crc >> 8)]
-    line[at + at + 1] = table[crc & 255]
-    line[at + at + 2] = table[crc >> 8]
-    line[at + at + 3] = 0x0A3B  # ";\n"
+        line[at] = table[first]
+        second = payload[at]
+        at += 1
+        line[at] = table[second]
+        crc = table[(crc & 255 ^ first) + _LOW] ^ table[(crc >> 8 ^ second) + _HIGH]
+    line[at + 1] = table[crc & 255]
+    line[at + 2] = table[crc >> 8]
+    line[at + 3] = 0x0A3B  # ";\n"
     return 0

@@ -21,7 +21,7 @@ _LIMIT = const(0x1FFFFFFF)
 _TIME_WRAP = const(604_800_000)
 
 _TIME_WORD = const(2)  # of a request: sequence; frozen and series; time; inputs; reading
-_LINES_A_TICK = const(32)
+_LINES_A_TICK = const(64)
 _IDLE_MS = const(1000)
 
 
@@ -62,7 +62,7 @@ class Rows:
         request_bytes, line_bytes = int(self.request_bytes), int(len(line))  # noqa: RUF046
         frozen_at, series_at = int(module.FROZEN_AT), int(module.SERIES_AT)
         time_at, inputs_at = int(module.TIME_AT), int(module.INPUTS_AT)
-        outputs_at, output_words = int(module.OUTPUTS_AT), int(module.OUTPUT_WORDS)
+        before_outputs, output_words = int(module.OUTPUTS_AT) - 1, int(module.OUTPUT_WORDS)
         series_count = int(max(len(module.SERIES), 1))
         missing = int(module.MISSING)
         reading_word = (request_bytes >> 2) - 1
@@ -94,8 +94,10 @@ class Rows:
                 return -_OUT_OF_SEQUENCE
             # The outputs are part of the state, so a repeated row gets the same reply.
             outputs[0] = sequence
-            for at in range(output_words):
-                outputs[at + 1] = state[outputs_at + at]
+            at = output_words
+            while at:
+                outputs[at] = state[before_outputs + at]
+                at -= 1
             encode(encoding, 4 + 4 * output_words, reply_line, reply)
             write(reply_line)
             if sequence & _LINES_A_TICK - 1 == 0:
@@ -103,12 +105,13 @@ class Rows:
             if not keep_reading:
                 return 0
 
-            silent = True
-            while silent:
+            while True:
                 for _ in wait(_IDLE_MS):
-                    silent = False
-                if silent:
+                    break
+                else:
                     self.idle()
+                    continue
+                break
             count = int(read(line_start))
             if count != 2 or text[0] != 0x3A or text[1] != letter:
                 return count
