@@ -100,6 +100,17 @@ def test_every_row_is_learned_once_over_a_faulty_line(board, case, fault):
     assert len(faults) >= 5
 
 
+def test_whole_commands_survive_every_line_arriving_twice(board, case):
+    model, rows, expected, state = case
+    halfway = model.with_state(simulate(model, rows[:60])[1])
+    board.to_board = lambda data: data * 2
+    with SerialTarget(halfway, board.port, scratch=True) as target:
+        assert np.array_equal(target.run(rows[60:]), expected[60:])
+    with SerialTarget(model, board.port) as target:
+        assert np.array_equal(target.run(rows), expected)
+    assert np.array_equal(pull(board.port).state, state)
+
+
 @pytest.mark.parametrize("leaves_usb", [False, True])
 def test_it_resumes_after_the_board_loses_power(board, case, capsys, leaves_usb):
     model, rows, expected, state = case
@@ -160,6 +171,7 @@ def test_a_board_left_in_either_repl_is_restarted_with_its_learning(board, keys)
         assert b"forecast=" in port.read_until(b"status=")
         port.write(keys)
         assert b"its state is saved" in port.read_until(b">>> ")
+    board.ignore_newlines_until_reset()
     assert not np.array_equal(pull(board.port).state, model.state)
 
 

@@ -79,6 +79,19 @@ def test_an_idle_board_saves_by_itself(boot_pico, line):
         time.sleep(0.2)
 
 
+@pytest.mark.parametrize("keys", [b"\x03", b"\x03\r\x01"])
+def test_a_board_left_in_either_repl_is_restarted_with_its_learning(boot_pico, keys):
+    model = plain_model()
+    pico = boot_pico(board_files(model, "model", PICO, "native"))
+    rows = make_vectors(model, 1, rough=False)
+    pico.usb.read_until(b"try: help")
+    pico.usb.write(row_frames(rows)[0])
+    pico.usb.read_until(b";\n")
+    pico.usb.write(keys)
+    pico.usb.read_until(b">>> ")
+    assert np.array_equal(pull(pico.port).state, simulate(model, rows)[1])
+
+
 def test_time_board_runs_both_forms(boot_pico):
     pico = boot_pico({})
     timing = time_board(plain_model(), pico.port)

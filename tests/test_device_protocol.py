@@ -98,6 +98,16 @@ def test_a_row_sent_twice_is_learned_once_also_across_a_restart(serve):
     assert status_of(status).state_crc == state_crc(state)
 
 
+def test_every_other_request_is_safe_to_repeat(serve):
+    model = plain_model()
+    letters = [protocol.SAVE, protocol.FLUSH, protocol.BEGIN_TRIAL, protocol.QUIT_TRIAL]
+    letters += [protocol.RESET, protocol.BEGIN_TRIAL, protocol.KEEP_TRIAL]
+    twice = [request(letter) for letter in letters for _ in range(2)]
+    (_, *replies), _ = serve(model)("21.5", *twice)
+    assert replies[::2] == replies[1::2]
+    assert status_of(replies[8]).state_crc == state_crc(model.state)
+
+
 def test_no_damaged_or_split_row_is_learned(serve):
     model = plain_model()
     first, second = row_frames(np.array([[0, 0, 3600 * n, 0x1000] for n in (1, 2)], np.int32))
@@ -169,10 +179,10 @@ def test_typed_readings_give_the_hosts_forecasts(serve):
 
 
 def test_a_typed_table_row_with_and_without_its_target(serve):
-    replies, _ = serve(table_model())("? 1 0", "? 1 0", "9 1 0", "? 1 0")
-    first, second, third, fourth = (float(fields(reply)["forecast"]) for reply in replies)
+    replies, _ = serve(table_model())("? 1 0", "? 1 0", *["9 1 0"] * 5, "? 1 0")
+    first, second, third, *_, last = (float(fields(reply)["forecast"]) for reply in replies)
     assert first == pytest.approx(3, abs=0.5)
-    assert first == second == third < fourth
+    assert first == second == third < last
 
 
 def test_freeze_lasts_through_a_restart_and_reset_needs_a_yes(serve):
@@ -190,8 +200,8 @@ def test_freeze_lasts_through_a_restart_and_reset_needs_a_yes(serve):
         (plain_model, "21,5", "point"),
         (plain_model, "21 5", "0 other inputs"),
         (plain_model, "21 series=a", "one series"),
-        (plain_model, "21 time=2031-02-29", "time="),
-        (plain_model, "21 time=2031-02-01T12:00Z", "local time"),
+        (rooms_model, "21 time=2031-02-29", "local time"),
+        (rooms_model, "21 time=2031-02-01T12:00Z", "local time"),
         (rooms_model, "21 1 shut", "series=hall"),
         (rooms_model, "21 wind=3 series=hall", "wind"),
         (rooms_model, '21 1 "shut series=hall', "quote"),
@@ -253,7 +263,7 @@ def test_a_trial_leaves_what_was_learned_however_it_ends(serve, ending):
     model = plain_model()
     talk, vectors = serve(model), make_vectors(model, 30)
     expected, state = simulate(model, vectors)
-    trial = row_frames(vectors[:10], first=32, letter=protocol.TRIAL_ROW)
+    trial = row_frames(vectors[:10], first=31, letter=protocol.TRIAL_ROW)
     replies, _ = talk(*row_frames(vectors), request(protocol.BEGIN_TRIAL), *trial, *ending)
     assert np.array_equal(outputs_of(replies[31:41]), expected[:10])
     (refused, status), _ = talk(trial[0], STATUS)
@@ -273,7 +283,7 @@ def test_a_received_state_is_validated_before_the_kernel_sees_it(serve):
     model = plain_model()
     invalid = write_frames(np.full(64, 2**31 - 1, np.int32))
     past_the_end = request(protocol.WRITE_STATE, struct.pack("<Ii", len(model.state), 0))
-    row = row_frames(make_vectors(model, 1), first=2, letter=protocol.TRIAL_ROW)
+    row = row_frames(make_vectors(model, 1), letter=protocol.TRIAL_ROW)
     keep, begin = request(protocol.KEEP_TRIAL), request(protocol.BEGIN_TRIAL)
     talk = serve(model)
     replies, _ = talk(*invalid, begin, *invalid, past_the_end, *row, keep, request(ord("X")))

@@ -94,10 +94,11 @@ def test_with_no_room_at_all_it_says_so_and_serves_on(unix_micropython, tmp_path
     assert status_of(talk(STATUS)[0][0]).sequence == 10
 
 
-def test_ctrl_c_at_any_line_of_the_server_loses_no_answered_row(tmp_path):
+def test_ctrl_c_at_any_line_of_the_server_loses_no_answered_row(tmp_path, monkeypatch):
+    monkeypatch.delattr("os.fsync")  # as on a board
     model = plain_model()
     vectors = make_vectors(model, 4, rough=False)
-    sent, trial = row_frames(vectors), row_frames(vectors[:1], 5, protocol.TRIAL_ROW)
+    sent, trial = row_frames(vectors), row_frames(vectors[:1], 4, protocol.TRIAL_ROW)
     begin = request(protocol.BEGIN_TRIAL)
     script = b"".join([sent[0], SAVE, sent[1], SAVE, sent[2], begin, *trial, sent[3], b"save\n"])
     states = [simulate(model, vectors[:count])[1].tobytes() for count in range(5)]

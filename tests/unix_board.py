@@ -24,7 +24,6 @@ class UnixBoard:
         self._lock = threading.RLock()
         self._console, self._terminal = _raw_pty()
         self._cable = None
-        self._last_output = b""
         self._running = True
         self.plug_in()
         self._boot()
@@ -53,6 +52,10 @@ class UnixBoard:
             self._process.wait()
             self._boot()
 
+    def ignore_newlines_until_reset(self):
+        """As a board's REPL does. The unix port's takes one for a carriage return."""
+        self._ignored = b"\n"
+
     def plug_in(self):
         with self._lock:
             self._cable = _raw_pty()
@@ -73,7 +76,7 @@ class UnixBoard:
         if not raw_repl and (script or (self.folder / "main.py").exists()):
             script.append("main.py")
         self._awaits_raw_repl = raw_repl
-        self._last_output = b""
+        self._last_output = self._ignored = b""
         self._process = subprocess.Popen(
             [self._micropython, "-i", *script],
             cwd=self.folder,
@@ -96,7 +99,8 @@ class UnixBoard:
                     self._pass_to_host(b"MPY: soft reboot\r\n")
                     self._boot(raw_repl)
                 elif self._cable and _readable(self._cable[0]):
-                    os.write(self._console, self.to_board(os.read(self._cable[0], 1024)))
+                    data = os.read(self._cable[0], 1024).translate(None, self._ignored)
+                    os.write(self._console, self.to_board(data))
 
     def _pass_to_host(self, data):
         self._last_output = (self._last_output + data)[-8:]

@@ -1,6 +1,7 @@
 """The numbers of the line protocol, which docs/protocol.md describes. The host imports them too."""
 
 VERSION = 1
+READY = "# hdcast is ready"  # how a server's first line starts
 
 # Requests. A reply has the same letter in lower case.
 ROW = 0x52  # R

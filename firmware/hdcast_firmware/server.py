@@ -30,7 +30,7 @@ class Server:
 
     def run(self) -> None:
         """Serve until the input ends. The caller saves afterwards, however this returns."""
-        self.say("# hdcast is ready, " + self._session.store.note + "; try: help")
+        self.say(f"{protocol.READY}, {self._session.store.note}; try: help")
         while True:
             size = self._lines.read()
             if size < 0:

@@ -10,7 +10,7 @@ from array import array
 from binascii import crc32
 
 from hdcast_firmware import protocol
-from hdcast_firmware.store import FROZEN, SEQUENCE, Store
+from hdcast_firmware.store import FRAME_CRC, FROZEN, NO_FRAME, SEQUENCE, Store
 
 if sys.implementation.name != "micropython":
     from typing import Any
@@ -56,10 +56,11 @@ class Session:
     def reset(self) -> bool:
         """Go back to the exported state, and save that."""
         self.quit_trial()
+        before = crc32(self.model.words), self.store.ledger[FROZEN]
         self.in_trial = True  # so that an interrupt cannot save half of the reset
         self.model.reset()
         self.store.ledger[FROZEN] = 0
-        return self._keep()
+        return self._keep(changed=before != (crc32(self.model.words), 0))
 
     def answer(self, letter: int, body: bytes) -> bytes:
         """Carry out a request. `body` and the result are the payloads without their tag."""
@@ -90,18 +91,19 @@ class Session:
                 return False
             self.in_trial = True
             self.model.reset()
-            self.store.changed()  # so that no frame from before counts as a repeat
+            self.store.ledger[FRAME_CRC] = NO_FRAME  # so that no earlier row counts as a repeat
         elif letter == protocol.KEEP_TRIAL and self.in_trial:
             self.prepare_for(protocol.TRIAL_ROW)
-            return self._keep()
+            return self._keep(changed=True)
         elif letter == protocol.QUIT_TRIAL:
             self.quit_trial()
         elif letter not in (protocol.STATUS, protocol.KEEP_TRIAL):
             raise Refused(protocol.UNKNOWN_REQUEST)
         return True
 
-    def _keep(self) -> bool:
-        self.store.changed()
+    def _keep(self, changed: bool) -> bool:
+        if changed:
+            self.store.changed()
         self.in_trial = False
         return self.store.save()
 

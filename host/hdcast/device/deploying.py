@@ -8,6 +8,7 @@ import numpy as np
 from hdcast import exporting, footprint
 from hdcast.device import layout, proving
 from hdcast.device.client import SerialTarget
+from hdcast.device.link import Link
 from hdcast.device.ports import find_port
 from hdcast.device.remote import Remote
 from hdcast.device.survey import Survey, survey
@@ -17,11 +18,12 @@ from hdcast.errors import HdcastError
 from hdcast.model import Model
 from hdcast.running import Progress, silent
 from hdcast.simulator import Simulator
-from hdcast_firmware import store
+from hdcast_firmware import protocol, store
 from hdcast_firmware.kernel.frame import FROZEN_AT
 
 _TEST_ROWS = 64
 _LIBRARY = "lib"
+_START_SECONDS = 30  # a user's boot.py may first join a network
 _SERVER_RAM = 8192  # for the server's buffers, and for the garbage of typed lines
 
 
@@ -264,6 +266,8 @@ def _holds_nothing_new(name: str, found: Survey, model: Model) -> bool:
 
 
 def _check_server(model: Model, port: str) -> None:
+    with Link(port) as link:
+        link.command(protocol.STATUS, _START_SECONDS)
     rows = proving.make_vectors(model, _TEST_ROWS)
     with Simulator(model) as simulator, SerialTarget(model, port, scratch=True) as board:
         if not np.array_equal(board.run(rows), simulator.run(rows)):

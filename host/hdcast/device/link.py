@@ -21,8 +21,10 @@ _PADDING = b";" * 64 + b"\n"
 _LONGEST_LINE = 1 << 16
 _FRAME = re.compile(rb":([A-Za-z])((?:[0-9a-f]{2}){6,});$")
 _PROMPT = b">>> "
-_LEAVE_RAW_REPL = b"\x02"
-_SOFT_RESET = b"\x03\x04"
+# A board's REPL ends a line only at a carriage return, and a killed mpremote leaves it raw.
+_SHOW_PROMPT = b"\r\x02"
+_SOFT_RESET, _SOFT_RESET_DONE = b"\x03\x04", b"soft reboot"
+_READY = protocol.READY.encode()
 
 _REASONS = {
     protocol.UNKNOWN_REQUEST: "it does not know the request; deploy again to update its server",
@@ -88,9 +90,9 @@ class Link:
         self.reconnections = 0
         self._serial = open_port(port)
         self._may_start_server = start_server
-        self._saw_prompt = False
+        self._saw_prompt = self._resetting = self._was_reset = False
         self._received = bytearray()
-        self._retry_seconds = 0.5
+        self._retry_seconds, self._deadline = 0.5, 0.0
         self._tag = random.getrandbits(30)  # so that no reply to an earlier run can match
 
     def __enter__(self) -> Self:
@@ -118,16 +120,16 @@ class Link:
     def exchange(self, letter: int, payload: bytes, patience: float | None = None) -> bytes:
         """The reply's payload after its number, which is the request's first four bytes."""
         frame = encode_frame(letter, payload)
-        deadline = time.monotonic() + (patience or PATIENCE_SECONDS)
+        self._deadline = time.monotonic() + (patience or PATIENCE_SECONDS)
         padding, unplugged = b"", False
-        while (began := time.monotonic()) < deadline:
+        while (began := time.monotonic()) < self._deadline:
             try:
                 if unplugged:
                     self._serial = open_port(self.port)
                     self.reconnections += 1
                     unplugged = False
                 self._serial.write(padding + frame)
-                reply = self._await_reply(letter, payload[:4], deadline)
+                reply = self._await_reply(letter, payload[:4])
             except (Refused, NoAnswer):
                 raise
             except (OSError, HdcastError):  # a board that resets leaves USB for a moment
@@ -141,41 +143,49 @@ class Link:
             padding = b"" if reply else _PADDING
         raise NoAnswer(self._explain_silence(unplugged))
 
-    def _await_reply(self, letter: int, number: bytes, deadline: float) -> bytes | bool:
-        """The reply; or True if a line was damaged, and False after silence."""
+    def _await_reply(self, letter: int, number: bytes) -> bytes | bool:
+        """The reply; or True if the request is worth sending again at once; False after silence."""
         heard = time.monotonic()
-        while (now := time.monotonic()) < min(heard + self._retry_seconds, deadline):
+        while (now := time.monotonic()) < min(heard + self._retry_seconds, self._deadline):
             if data := self._serial.read(self._serial.in_waiting or 1):
                 heard = now
                 self._received += data
-            damaged = False
+                self._watch_for_prompt()
+            again = False
             while (end := self._received.find(b"\n")) >= 0:
                 line = bytes(self._received[:end])
                 del self._received[: end + 1]
                 frame = decode_frame(line)
                 if frame is None:
-                    damaged |= line.startswith((b"error", b":%c" % (letter | protocol.LOWER_CASE)))
+                    damaged_reply = b":%c" % (letter | protocol.LOWER_CASE)
+                    again |= line.startswith((b"error", _READY, damaged_reply))
                 elif frame[1][:4] == number and frame[0] == letter | protocol.LOWER_CASE:
-                    self._saw_prompt = False
+                    self._saw_prompt = self._resetting = self._was_reset = False
                     return frame[1][4:]
                 elif frame[1][:4] == number and frame[0] == protocol.REFUSAL:
                     raise Refused(self.port, int.from_bytes(frame[1][4:], "little"))
             del self._received[:-_LONGEST_LINE]
-            if self._received.endswith(_PROMPT):
-                self._at_prompt()
-            elif damaged:
+            if again:
                 return True
+        self._received.clear()
+        self._resetting = False
         self._set_retry_seconds(2 * self._retry_seconds)
-        if self._may_start_server and not self._received and self._retry_seconds > 1:
-            self._serial.write(_LEAVE_RAW_REPL)  # it is silent, and a killed mpremote stays in it
+        if self._may_start_server and not self._was_reset and self._retry_seconds > 1:
+            self._serial.write(_SHOW_PROMPT)
         return False
 
-    def _at_prompt(self) -> None:
-        self._received.clear()
+    def _watch_for_prompt(self) -> None:
+        """Soft reset a board that shows its prompt: once, unless the keys went unheard."""
+        if self._resetting and not self._was_reset and _SOFT_RESET_DONE in self._received:
+            self._was_reset = True
+            self._deadline = max(self._deadline, time.monotonic() + PATIENCE_SECONDS)  # to start up
+        if _PROMPT not in self._received:
+            return
         if not self._may_start_server:
             raise NoAnswer(f"the board on {self.port} is at MicroPython's prompt")
-        if not self._saw_prompt:
-            self._saw_prompt = True
+        self._saw_prompt = True
+        if not (self._resetting or self._was_reset):
+            self._resetting = True
             self._serial.write(_SOFT_RESET)
 
     def _set_retry_seconds(self, seconds: float) -> None:
