@@ -130,6 +130,7 @@ def test_ways_of_saving(tmp_path, way):
         (PLAIN + "time,humidity,temp\n", "temp", "second header"),
         ("a;b\n1,234;5\n2,345;6\n", "a", "--decimal"),
         ("a;b\n1.234;5\n987;6\n", "a", "--decimal"),
+        ("a,b\n1.234,5\n987,6\n", "a", "--decimal"),
         ("day,v\n01/02/2024,1\n02/02/2024,2\n", "v", "--day-first or --month-first"),
         ("time,v\nweek 1,1\nweek 2,2\n", "v", "--time"),
         ("v\n" + "1" * (limits.MAX_LINE_CHARACTERS + 1), "v", "characters in a line"),
@@ -141,6 +142,19 @@ def test_refusals_name_the_cause(tmp_path, text, target, message):
     with pytest.raises(HdcastError, match=message) as error:
         read_text(tmp_path, text, target)
     assert "\n" not in str(error.value)
+
+
+def test_both_spellings_of_an_accent_are_one(tmp_path):
+    text = "re\u0301sultat,ciel\n1,de\u0301gage\u0301\n2,dégagé\n"
+    for target in ("résultat", "re\u0301sultat"):
+        log = read_text(tmp_path, text, target, inputs=["ciel"])
+        assert (log.target_name, set(log.inputs["ciel"])) == ("résultat", {"dégagé"})
+
+
+@pytest.mark.parametrize("target", ["temp", "2"])
+def test_a_sheet_of_notes_is_passed_over(target):
+    log = read_log(FILES / "notes_first.xlsx", Request(target))
+    assert_array_equal(log.target, np.arange(30) / 2)
 
 
 def test_limits_on_rows_and_series(tmp_path, monkeypatch):
@@ -160,6 +174,7 @@ def test_limits_on_rows_and_series(tmp_path, monkeypatch):
         ("v;w\n1.234;5,5\n2.000,5;1\n", {}, [1234, 2000.5]),
         ('v,w\n"1,234",5.5\n"2,000.5",1\n', {}, [1234, 2000.5]),
         ("v,w\n1.234,5\n", {"decimal": ","}, [1.234]),
+        ("v,w\n1.234,5\n987,6\n", {"decimal": ","}, [1234, 987]),
         ("v;w\n1\u00a0234,5;1\n", {}, [1234.5]),
         ("v\n21,5\n22\n", {}, [21.5, 22]),
         ("v\n1\n\n3\n\n\n", {}, [1, NAN, 3]),

@@ -3,6 +3,7 @@
 import difflib
 import fnmatch
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -11,7 +12,7 @@ from hdcast.errors import HdcastError
 
 def simplified(name: str) -> str:
     """A name without case, spacing, punctuation or a logger's serial numbers."""
-    return re.sub(r"\([^()]*s/n[^()]*\)|[\W_]", "", name.casefold())
+    return re.sub(r"\([^()]*s/n[^()]*\)|[\W_]", "", unicodedata.normalize("NFC", name).casefold())
 
 
 def unique_names(cells: Sequence[str]) -> list[str]:

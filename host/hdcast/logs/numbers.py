@@ -145,14 +145,15 @@ def find_decimal(columns: Iterable[pl.Series], separator: str, given: str | None
     points = clear.str.contains(r"^[^.]*\.[^,.]*$|^[^.]*,.*,[^.]*$").sum()
     if commas != points:
         return "," if commas > points else "."
+    # 1.234 beside 987, with no 12.3 anywhere, may well be a whole number.
+    for sample in samples if len(unclear) else ():
+        marked = sample.filter(sample.str.contains(_EITHER_WAY))
+        if len(marked) and sample.str.contains(r"^[1-9]\d\d$").any():
+            if given is None:
+                raise _ambiguous(marked[0])
+            return given
     if separator == "," and not unclear.str.contains(",").any():
         return "." if len(unclear) or given == "." else None
-    # Where semicolons separate, 1.234 beside 987 may well be a whole number.
-    if given is None and separator == ";" and len(unclear):
-        for sample in samples:
-            marked = sample.filter(sample.str.contains(_EITHER_WAY))
-            if len(marked) and sample.str.contains(r"^[1-9]\d\d$").any():
-                raise _ambiguous(marked[0])
     return given
 
 

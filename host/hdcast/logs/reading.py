@@ -97,7 +97,8 @@ class _Reader:
     def whole(self) -> Log:
         log = self.convert(gather(self.table.blocks), sort=True)
         if not len(log):
-            raise HdcastError(f"no row can be used ({'; '.join(log.audit[1:])}); check --time")
+            options = "--time and --series" if self.plan.series else "--time"
+            raise HdcastError(f"no row can be used ({'; '.join(log.audit[1:])}); check {options}")
         return log
 
     def convert(self, block: Block, sort: bool) -> Log:

@@ -8,6 +8,7 @@ import io
 import re
 import select
 import sys
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -27,7 +28,8 @@ def read_blocks(path: str, wanted: tuple[str, ...], notes: list[str]) -> Iterato
     """Text in blocks of lines that each end in LF. `wanted` picks the sheet of a workbook."""
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            yield from _whole_lines(_unpacked(file, wanted, notes), live=not file.seekable())
+            for text in _whole_lines(_unpacked(file, wanted, notes), live=not file.seekable()):
+                yield unicodedata.normalize("NFC", text)  # an accent has two spellings
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise HdcastError(f"{path} is a damaged gzip file ({error}); copy it again") from error
     except OSError as error:
@@ -94,7 +96,6 @@ def _outside_quotes(text: str, end: int) -> int:
 
 
 def _sheet_as_csv(file: io.BytesIO, wanted: tuple[str, ...], notes: list[str]) -> bytes:
-    """The first sheet that mentions a wanted name, or else the first that holds anything."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -103,27 +104,34 @@ def _sheet_as_csv(file: io.BytesIO, wanted: tuple[str, ...], notes: list[str]) -
             limits.require_within(size, limits.MAX_WORKBOOK_BYTES, "bytes", "save it as CSV")
         file.seek(0)
         workbook = CalamineWorkbook.from_filelike(file)
-        chosen = None
-        for name in workbook.sheet_names:
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-            limits.check_held(sheet.height, sheet.width)
-            top = str(sheet.to_python(nrows=50)).casefold()
-            if any(word.casefold() in top for word in wanted):
-                chosen = sheet
-                break
-            if chosen is None and sheet.height:
-                chosen = sheet
+        names = workbook.sheet_names
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise HdcastError(
             f"the file is not a readable workbook ({error}); unpack it or save it as CSV"
         ) from error
-    if chosen is None:
+    if not any(sheet.height for sheet in sheets):
         return b""
-    if len(workbook.sheet_names) > 1:
-        notes.append(f"read sheet {chosen.name!r}, one of {len(workbook.sheet_names)}")
+    chosen = _data_sheet(sheets, wanted)
+    if len(sheets) > 1:
+        notes.append(f"read sheet {chosen.name!r}, one of {len(sheets)}")
     text = io.StringIO()
     csv.writer(text).writerows(map(_as_shown, row) for row in chosen.iter_rows())
     return text.getvalue().encode()
+
+
+def _data_sheet(sheets: list[Any], wanted: tuple[str, ...]) -> Any:
+    """The first that mentions a wanted name and is not, like a sheet of notes, much the shorter."""
+    words = [word.casefold() for word in wanted if not word.isdecimal()]
+    mentioning = []
+    for sheet in sheets:
+        limits.check_held(sheet.height, sheet.width)
+        top = str(sheet.to_python(nrows=50)).casefold()
+        if any(word in top for word in words):
+            mentioning.append(sheet)
+    candidates = mentioning or sheets
+    most = max(sheet.height for sheet in candidates)
+    return next(sheet for sheet in candidates if sheet.height * 10 > most)
 
 
 def _as_shown(cell: object) -> object:
