@@ -58,6 +58,8 @@ class RegHD(Preset):
 
     def learn(self, ahead, reading):
         c, s = self.c, self.frame.s
+        if c.forecasts and abs(normalised(reading, c.target)) > c.farthest:
+            return
         if c.series_count > 1:
             self._respond()
         error = saturate(normalised(reading, c.target) - s.response[0], 16)

@@ -80,6 +80,19 @@ def test_a_meter_that_leaves_the_training_range_falls_back_to_the_last_value(pre
     assert Simulator(model).run(model.rows(log))[-1, STATUS] & IS_FALLBACK
 
 
+def test_reghd_learns_near_its_training_range_and_is_not_changed_far_from_it():
+    model = forecaster("reghd", 64)
+
+    def changes_weights(shift):
+        simulator = Simulator(model)
+        simulator.run(model.rows(series_log(waves(seed=1) + shift)))
+        before, after = (model.program.view(s, "weights") for s in (model.state, simulator.words))
+        return (before != after).any()
+
+    assert changes_weights(4)
+    assert not changes_weights(12)
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_glitches_and_gaps_in_training_do_not_spoil_the_scale(preset):
     values, later = waves(), waves(seed=1)

@@ -45,6 +45,7 @@ class RegHD(Clusters, Protocol):
     binary_query: bool
     binary_model: bool
     gain: int  # the rate, times 4 * 2**dimension_bits / D, Q12
+    farthest: int  # the size of the largest normalised reading that a forecaster learns, Q12
     # State: see `fields`
     response: int
     responses: Array
@@ -141,9 +142,16 @@ def binary_product(m: RegHD, model: int) -> int:
 
 
 def learn(m: RegHD, ahead: int, reading: int) -> None:
+    """LMS takes long to unlearn far readings, so a forecaster leaves those to the last value."""
+    target = normalised(reading, m.target)
+    if not m.forecasts or magnitude(target) <= m.farthest:
+        learn_target(m, target)
+
+
+def learn_target(m: RegHD, target: int) -> None:
     if m.series_count > 1:
         respond(m)  # a query is too large to keep for each series
-    error = clamp(normalised(reading, m.target) - m.response, -ERROR_LIMIT, ERROR_LIMIT - 1)
+    error = clamp(target - m.response, -ERROR_LIMIT, ERROR_LIMIT - 1)
     for model in range(m.models):
         share = confidence(m, model)
         if share:

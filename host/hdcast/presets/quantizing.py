@@ -16,9 +16,11 @@ from hdcast_firmware.kernel.sinusoids import SINE_PEAK, TURN
 
 Integers = NDArray[np.int64]
 
+EXTREME_SHARE = 0.001  # of the values at each end, left out of a range as possible glitches
 _STEPS_A_RADIAN = TURN / (2 * np.pi)
 _LEAST_ODDS = ONE >> 8  # a model that is trusted less is skipped
 _QUERY_ONE = 2 * SINE_PEAK
+_NEAR = 3  # deviations from the mean within which RegHD always learns
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,8 @@ class Parts:
     state: dict[tuple[str, str], Integers]  # what has been learned, by field and lane
 
 
-def reghd_parts(model: RegHD, examples: Floats) -> Parts:
-    """`examples` are rows of standardised inputs."""
+def reghd_parts(model: RegHD, examples: Floats, targets: Floats) -> Parts:
+    """`examples` are the rows of inputs that it learned from, standardised like `targets`."""
     options, encoder = model.options, model.encoder
     size_bits = (options.dimensions - 1).bit_length()
     angle_one = _STEPS_A_RADIAN * (1 << sinusoids.PROJECTED_ANGLE_BITS)
@@ -53,6 +55,7 @@ def reghd_parts(model: RegHD, examples: Floats) -> Parts:
             "binary_query": options.query == "binary",
             "binary_model": options.model == "binary",
             "gain": round(options.rate * 4 * (1 << (ONE_BITS + size_bits)) / options.dimensions),
+            "farthest": round(ONE * max(_NEAR, np.quantile(np.abs(targets), 1 - EXTREME_SHARE))),
             "sharpness": round(clusters.ODDS_STEPS * ONE / clusters.ALIKE / options.temperature),
         },
         tables={

@@ -10,7 +10,7 @@ from hdcast.model import Model
 from hdcast.presets.encoders import Floats
 from hdcast.presets.kalmanhd import KalmanHD
 from hdcast.presets.options import KalmanHDOptions, RegHDOptions
-from hdcast.presets.quantizing import Parts, kalmanhd_parts, reghd_parts
+from hdcast.presets.quantizing import EXTREME_SHARE, Parts, kalmanhd_parts, reghd_parts
 from hdcast.presets.reghd import RegHD
 from hdcast.training.blueprint import Errors, Guard, Signal
 from hdcast.training.dataset import Dataset
@@ -24,7 +24,6 @@ WINDOW = 20
 MOST_SOURCES = 128  # readings of the window and other inputs, together
 REGHD_DIMENSIONS = 512  # fits a Pico with eight models and a full window
 MOST_EXAMPLES = 100_000
-_EXTREME_SHARE = 0.001  # of the values at each end, left out of a scale as possible glitches
 
 
 class Scaling(NamedTuple):
@@ -36,7 +35,7 @@ class Scaling(NamedTuple):
     @classmethod
     def of(cls, values: Floats, standardise: bool) -> "Scaling":
         """To a mean of 0 and a deviation of 1, or else to the range 0 to 1."""
-        low, high = np.quantile(values, (_EXTREME_SHARE, 1 - _EXTREME_SHARE), method="nearest")
+        low, high = np.quantile(values, (EXTREME_SHARE, 1 - EXTREME_SHARE), method="nearest")
         if low == high:
             low, high = values.min(), values.max()
         usual = np.clip(values, low, high)
@@ -104,7 +103,7 @@ def _fit_reghd(
     """The core, and forecasts for the rows from `cut` on by a model that has not seen them."""
     trial = RegHD(rows[:cut], options, seed).fit(rows[:cut], targets[:cut], progress)
     final = RegHD(rows, options, seed).fit(rows, targets, progress)
-    return reghd_parts(final, rows), trial.predict(rows[cut:])
+    return reghd_parts(final, rows, targets), trial.predict(rows[cut:])
 
 
 def _fit_kalmanhd(
