@@ -10,6 +10,7 @@ from bench import protocol
 from bench.protocol import Floats
 from hdcast import training
 from hdcast.model import Model
+from hdcast.running import silent
 from hdcast.training import default
 from hdcast.training.dataset import prepare
 from hdcast.training.examples import Examples, History
@@ -88,8 +89,10 @@ def costs(data: Path, seeds: int) -> None:
     for name in SERIES_TARGETS:
         clean = protocol.load_series(data, name)
         train, test = protocol.split(len(clean))
-        draft = default.draft(prepare(protocol.series_log(clean[train]), settings), settings, str)
-        size = default.chosen_size(draft, settings, str)
+        draft = default.draft(
+            prepare(protocol.series_log(clean[train]), settings), settings, silent
+        )
+        size = default.chosen_size(draft, settings, silent)
         model = draft.model(size)
         offsets, steps = np.array([(s.offset, 2.0**-s.shift) for s in model.scales]).T
         exact = ((clean - offsets) / steps).T.ravel()

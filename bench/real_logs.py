@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
 from sklearn.neural_network import MLPRegressor
 
+import hdcast
 from bench import protocol
 from bench.protocol import Floats, rmse
 from hdcast import training
@@ -22,7 +23,7 @@ from hdcast.simulator import Simulator
 from hdcast_firmware.kernel import frame
 
 LAGS = 24
-HOUR_MS = 3_600_000
+HOURS = (1, 3, 6, 12, 24)
 
 
 def outputs(model: Model, log: Log, learn_from: int) -> tuple[Floats, Any]:
@@ -38,10 +39,12 @@ def coverage(out: Floats, readings: Floats) -> float:
 
 
 def traffic(data: Path) -> None:
-    log = read_log(data / "logs" / "metro_traffic.csv.gz", Request(("traffic_volume",), inputs=()))
+    path = data / "logs" / "metro_traffic.csv.gz"
+    log = read_log(path, Request(("traffic_volume",), inputs=()))
     assert log.time is not None
+    times = log.time
     start, split = np.array(["2016-10", "2018-04"], "datetime64[ms]").astype(np.int64)
-    log, times = log.take(log.time >= start), log.time[log.time >= start]
+    log, times = log.take(times >= start), times[times >= start]
     first = int(np.searchsorted(times, split))
     model = training.train(log.take(slice(first)), training.Settings())
     print("| One hour ahead | MAE | Coverage |\n|---|---|---|")
@@ -51,6 +54,13 @@ def traffic(data: Path) -> None:
         out, readings = out[scored], log.target[scored]
         error = np.abs(out[:, frame.PREDICTION] - readings).mean()
         print(f"| {label} | {error:.1f} | {coverage(out, readings):.1%} |")
+
+    model = hdcast.train(path, "traffic_volume", horizon=24, start="2016-10", until="2018-03")
+    evaluation = hdcast.evaluate(model, path, start="2018-04")
+    print("\n| RMSE (MAE), hours ahead |", " | ".join(map(str, HOURS)), "|\n" + "|---" * 6 + "|")
+    for method in dict.fromkeys(score.method for score in evaluation.scores):
+        scores = (evaluation.score(method, hours) for hours in HOURS)
+        print(f"| {method} |", " | ".join(f"{s.rmse:.0f} ({s.mae:.0f})" for s in scores), "|")
 
 
 def drift(data: Path) -> None:
@@ -117,7 +127,7 @@ def peer_errors(values: Floats, first: int) -> dict[str, float]:
 
 def compare(series: Iterator[tuple[str, Any]]) -> None:
     """RMSE on the last 30%, as a multiple of the best peer's."""
-    table = []
+    table: list[list[float]] = []
     for name, readings in series:
         values = np.asarray(readings, float)
         first, log = int(len(values) * 0.7), protocol.series_log(values[:, None])

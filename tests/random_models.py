@@ -53,6 +53,9 @@ def random_model(shape):
         signals += [signal(0), *(signal(0, lag, 0) for lag in range(1, shape.window))]
         signals += [signal(1, 0, 1)] if shape.inputs else []
         sizes = [power_of_two(max(shape.window, horizon))] + [2] * shape.inputs
+    season = 5 + shape.seed % 4 if period else 0
+    if season:
+        signals, sizes = [signal(shape.inputs + 1, 1, 0), *signals], [*sizes, 2]
     calendar = [signal(frame.TIME_OF_DAY), signal(frame.WEEKDAY)] if ticks_per_second else []
     encoder, encoder_tables = random_encoder(
         random, shape, signals[:6] + calendar, ticks_per_second
@@ -78,6 +81,8 @@ def random_model(shape):
         "miss_rate": 102,
         "terms": terms,
         "term_bits": 10,
+        "season": season,
+        "season_phase": period // 3,
         **encoder,
     }
     term_weights = random.integers(-400, 400, horizon * len(terms)) // len(terms)
@@ -87,7 +92,8 @@ def random_model(shape):
         "usual_stake": random.integers(1000, 100_000, horizon, np.int32),
         "term_weights": term_weights.astype(np.int16),
         "bit_weights": random.integers(-999, 999, horizon * 32 * encoder["words"], np.int32),
-        "learner": np.array([200_000, 20, 3000], np.int32),
+        "learner": (np.c_[[200_000, 20, 3000]] // np.arange(1, horizon + 1)).astype("i4").ravel(),
+        "profile_weights": random.integers(0, 257, horizon if season else 0, np.int32),
         **encoder_tables,
     }
     program = Program("levels", constants, tables)

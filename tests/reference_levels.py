@@ -3,7 +3,7 @@
 import numpy as np
 from reference import clip, saturate, squares_saved
 
-from hdcast_firmware.kernel.frame import SCORE_MAX
+from hdcast_firmware.kernel.frame import NO_CLOCK, SCORE_MAX
 from hdcast_firmware.kernel.language import BIT_HASH
 from hdcast_firmware.kernel.levels import VARIANCE_MAX
 
@@ -35,6 +35,7 @@ class Levels:
 
     def predict(self):
         frame, c, s = self.frame, self.c, self.frame.s
+        usual_moves = self._follow_profile() if c.season else 0
         frame.made(s.queries, 0)[:] = self._encode()
         signals = np.array([frame.signal(term) for term in c.terms], np.int64)
         values = clip(signals, self.low, self.high)
@@ -42,7 +43,7 @@ class Levels:
         linear = rounded(values @ c.term_weights.reshape(len(values), c.horizon), c.term_bits)
         bits = rounded(self._by_horizon(c.bit_weights)[:, self._active(0)].sum(axis=1), 6)
         trained, corrections = frame.made(s.sums.trained, 0), frame.made(s.sums.correction, 0)
-        trained[:] = saturate(linear + bits, 26)
+        trained[:] = saturate(linear + bits + usual_moves, 26)
         corrections[:] = [self._weigh(ahead, 0) for ahead in range(c.horizon)]
         return self._base(0) + trained + corrections * (s.contests.lead > 0)
 
@@ -50,7 +51,7 @@ class Levels:
         frame, c, s = self.frame, self.c, self.frame.s
         trained_error = reading - self._base(ahead) - frame.made(s.sums.trained, ahead)[ahead]
         error = trained_error - frame.made(s.sums.correction, ahead)[ahead]
-        start_variance, steady_noise, drift_noise = c.learner
+        start_variance, steady_noise, drift_noise = c.learner.reshape(3, -1)[:, ahead]
         stake = frame.stake(ahead)
         lead = min(s.contests.lead[ahead] + squares_saved(error, trained_error), stake)
         if lead < -stake:
@@ -84,6 +85,21 @@ class Levels:
             weights[which] = saturate(weights[which] + rounded(pulls * stride, 10), bits)
             explained = pulls * inverse // 2**14 * pulls // 2**8
             variances[which] = clip(variances[which] + noise - explained, 0, VARIANCE_MAX)
+
+    def _follow_profile(self):
+        frame, c, s = self.frame, self.c, self.frame.s
+        deviation = moves = 0
+        if s.clock[0] != NO_CLOCK:
+            slot = s.slot[0] = (s.clock[0] + c.season_phase) // c.period % c.season
+            usual = s.usual[0] = s.profile[slot]
+            deviation = saturate(frame.past(0) - usual, 30)
+            if s.replaced[0] != c.longest_gap:
+                s.profile[slot] = usual + rounded(deviation, 4)
+            coming = s.profile.take(slot + 1 + np.arange(c.horizon), mode="wrap")
+            moves = rounded(saturate(coming - usual, 21) * c.profile_weights, 8)
+        if c.rings[-1].size:
+            frame.push(s.history, c.rings[-1], deviation)
+        return moves
 
     def _encode(self):
         frame, c, s = self.frame, self.c, self.frame.s

@@ -1,8 +1,9 @@
-"""The largest models that hdcast makes or opens. The limits on files are in `hdcast.logs.limits`."""
+"""The largest models that hdcast makes or opens. `hdcast.logs.limits` has the limits on logs."""
 
 MAX_HORIZON = 256
 MAX_WINDOW = 2048
 MAX_DIMENSIONS = 4096  # of the default model
+MAX_TERMS = 120  # of its linear part: with more, the sum of their variances could overflow
 MAX_INPUTS = 256
 MAX_SERIES = 10_000
 MAX_CATEGORIES = 256  # for each input; rarer ones count as missing

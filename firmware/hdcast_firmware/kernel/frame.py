@@ -20,7 +20,8 @@ IS_MISSING, IS_SPIKE, IS_GAP, IS_REPEAT, IS_CLIPPED, IS_FALLBACK, IS_INPUT_MISSI
 FROZEN_AT, SERIES_AT, TIME_AT, INPUTS_AT = range(4)
 STATUS, PREDICTION, LOW, HIGH, FORECAST = range(5)  # counted from the first output
 
-# Sources of a signal. 0 is the target, and the other inputs count from 1.
+# Sources of a signal. 0 is the target, and the other inputs count from 1. A core may
+# add its own after those.
 TARGET, TIME_OF_DAY, WEEKDAY, CONSTANT = 0, -1, -2, -3
 NO_LAG = -1
 

@@ -7,7 +7,8 @@ count only while they help and are dropped once they clearly hurt.
 from collections.abc import Sequence
 from typing import Protocol
 
-from hdcast_firmware.kernel.frame import SCORE_MAX, SPREAD_BITS, Frame, Ring, Signal
+from hdcast_firmware.kernel import profile
+from hdcast_firmware.kernel.frame import SCORE_MAX, SPREAD_BITS, Ring, Signal
 from hdcast_firmware.kernel.history import (
     past_reading,
     place,
@@ -41,7 +42,7 @@ VARIANCE_BITS = 24  # variances are Q24 multiples of the measurement noise
 VARIANCE_MAX = (1 << 20) - 1
 OFFSET_LIMIT = 1 << 25
 
-# Entries of the table `learner`, all Q24 variances.
+# Rows of the table `learner`, which has a column for each horizon. All are Q24 variances.
 START_VARIANCE, STEADY_NOISE, DRIFT_NOISE = range(3)
 
 
@@ -69,7 +70,7 @@ class Binding(Protocol):
     words: Sequence[int]
 
 
-class Levels(Frame, Protocol):
+class Levels(profile.Profiled, Protocol):
     # Constants
     terms: Sequence[Term]
     term_bits: int  # the fractional bits of `term_weights`
@@ -121,11 +122,14 @@ def fields(m: Levels) -> list[Field]:
         cells("term_cells", TERM_WEIGHT_LIMIT, len(m.terms)),
         cells("bit_cells", bit_weight_limit(m.words), 32 * m.words),
         Field("levels", level, "a ring for each channel", levels, per_series=True),
+        *profile.fields(m),
     ]
 
 
 def predict(m: Levels) -> None:
     newest = past_reading(m, 0) if m.forecasts else 0
+    if m.season:
+        profile.follow(m, newest)
     encode(m, newest)
     values = [clamp(read(m, term, newest), term.low, term.high) for term in m.terms]
     features = features_at(m, 0)
@@ -138,6 +142,8 @@ def predict(m: Levels) -> None:
             linear += value * weights[index * m.horizon]
         bits = weigh(m, ahead, 0)
         trained = (linear >> m.term_bits) + shift_to_nearest(bits, WEIGHT_BITS)
+        if m.season:
+            trained += profile.usual_move(m, ahead)
         trained = clamp(trained, -OFFSET_LIMIT, OFFSET_LIMIT - 1)
         sums = m.sums[place(m, m.pending, 0) * m.horizon + ahead]
         sums.trained = trained
@@ -231,9 +237,9 @@ def learn(m: Levels, ahead: int, reading: int) -> None:
     relief = contest.relief
     relief += ((saved << SPREAD_BITS) - relief) >> 6
     contest.relief = clamp(relief, -(1 << 24), (1 << 24) - 1)
-    noise = m.learner[STEADY_NOISE]
+    noise = m.learner[STEADY_NOISE * m.horizon + ahead]
     if relief > m.tracks[ahead].spread >> 3:
-        noise = m.learner[DRIFT_NOISE]
+        noise = m.learner[DRIFT_NOISE * m.horizon + ahead]
     if m.horizon > 1 or m.series_count > 1:
         weigh(m, ahead, ahead)  # other updates have moved the weights since the forecast
         error = trained_error - m.correction
@@ -284,4 +290,4 @@ def forget(m: Levels, ahead: int) -> None:
         for index in range(count):
             cell = cells[ahead * count + index]
             cell.weight = 0
-            cell.variance = m.learner[START_VARIANCE]
+            cell.variance = m.learner[START_VARIANCE * m.horizon + ahead]

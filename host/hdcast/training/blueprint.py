@@ -98,11 +98,16 @@ class Blueprint:
             return 0
         return 1 if self.period_ms % 1000 == 0 or self.period_ms > 60_000 else 1000
 
+    @property
+    def deviation(self) -> int:
+        """The source that holds each reading less the profile's."""
+        return len(self.inputs) + 1
+
     def ticks(self, milliseconds: int | None) -> int:
         return round((milliseconds or 0) * self.ticks_per_second / 1000)
 
-    def rings(self, signals: Iterable[Signal]) -> list[dict[str, int]]:
-        lengths = [self.horizon * self.forecasts] + [0] * len(self.inputs)
+    def rings(self, signals: Iterable[Signal], has_profile: bool) -> list[dict[str, int]]:
+        lengths = [self.horizon * self.forecasts] + [0] * (len(self.inputs) + has_profile)
         for signal in signals:
             if signal.source >= 0:
                 lengths[signal.source] = max(lengths[signal.source], signal.depth + 1)
@@ -120,10 +125,12 @@ class Blueprint:
         falls_back: bool = True,
         warm_up: int = 0,
         longest_ring: int = 1,
+        has_profile: bool = False,
     ) -> Model:
         """A model that has seen no reading. `signals` are those that the core reads, and
         `longest_ring` is the longest of its own rings."""
-        rings = self.rings(signals)
+        rings = self.rings(signals, has_profile)
+        sources = {signal.source for signal in signals}
         pending = ring_size(self.horizon)
         shared = {
             "forecasts": self.forecasts,
@@ -138,11 +145,13 @@ class Blueprint:
             "ticks_per_second": self.ticks_per_second,
             "period": self.ticks(self.period_ms),
             "earliness": self.ticks(self.earliness_ms),
-            "uses_calendar": any(s.source in (frame.TIME_OF_DAY, frame.WEEKDAY) for s in signals),
+            "uses_calendar": has_profile or bool(sources & {frame.TIME_OF_DAY, frame.WEEKDAY}),
             "falls_back": falls_back and self.forecasts,
             "miss_rate": round((1 - self.coverage) * 1024),
         }
-        stakes = _bounded(errors.square * 32 / (1 << STAKE_BITS) + 64, frame.SCORE_MAX >> 1)
+        # One surprise spoils h forecasts made h steps ahead, and must not settle a contest alone.
+        squares = errors.square * np.arange(1, self.horizon + 1)
+        stakes = _bounded(squares * 32 / (1 << STAKE_BITS) + 64, frame.SCORE_MAX >> 1)
         own_tables = guard_tables(guard, errors) | {"usual_stake": stakes}
         program = Program(core, {**shared, **constants}, {**own_tables, **tables})
         state = program.initial_state()

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from hdcast.training.blueprint import DAY_MS, Signal
 from hdcast.training.examples import Examples
 from hdcast.training.recipe import BIAS, FEATURE_SPAN_BITS, Binding, Term
+from hdcast.training.seasons import NEAR_LAGS
 from hdcast_firmware.kernel.frame import TARGET, TIME_OF_DAY, WEEKDAY
 
 LEVEL = Signal(TARGET)
@@ -15,11 +16,11 @@ LARGEST_TERM_BITS = 22
 SURVEYED = 8192  # examples from which ranges and quantiles are taken
 
 
-def _survey(examples: Examples) -> Examples:
+def survey(examples: Examples) -> Examples:
     return examples.take(np.random.default_rng(0).permutation(len(examples))[:SURVEYED])
 
 
-def _wanders(examples: Examples, signal: Signal) -> bool:
+def wanders(examples: Examples, signal: Signal) -> bool:
     """Whether the last readings leave the range of the earlier ones, as the next will again."""
     earlier, later = np.split(examples.signal(signal), [len(examples) * 3 // 4])
     return bool(((later < earlier.min()) | (later > earlier.max())).mean() > 0.5)
@@ -27,7 +28,7 @@ def _wanders(examples: Examples, signal: Signal) -> bool:
 
 def _steady_sources(examples: Examples) -> list[int]:
     sources = range(len(examples.data.blueprint.inputs) + 1)
-    return [source for source in sources if not _wanders(examples, Signal(source))]
+    return [source for source in sources if not wanders(examples, Signal(source))]
 
 
 def _term(examples: Examples, signal: Signal) -> Term:
@@ -48,10 +49,13 @@ def terms(examples: Examples) -> list[Term]:
         signals = [Signal(TARGET, lag, 0) for lag in lags]
         signals += [Signal(source) for source in _steady_sources(examples)]
         signals += [Signal(source, lag, 0) for source in inputs for lag in lags[:3]]
+        if examples.history.usual:
+            signals += [Signal(blueprint.deviation)]
+            signals += [Signal(blueprint.deviation, lag, 0) for lag in lags[:NEAR_LAGS]]
     else:
         signals = [Signal(source) for source in inputs]
-    survey = _survey(examples)
-    return [BIAS] + [_term(survey, signal) for signal in signals]
+    surveyed = survey(examples)
+    return [BIAS] + [_term(surveyed, signal) for signal in signals]
 
 
 def bindings(examples: Examples) -> list[Binding]:
@@ -65,6 +69,8 @@ def bindings(examples: Examples) -> list[Binding]:
     for source in _steady_sources(examples):
         found += [Binding(Signal(source), lag) for lag in (0, *(lags[:2] if source else lags))]
     found += [Binding(Signal(index + 1, 0, 1)) for index in range(len(blueprint.inputs)) if lags]
+    if examples.history.usual:
+        found += [Binding(Signal(blueprint.deviation), lag) for lag in (0, *lags[:NEAR_LAGS:3])]
     if blueprint.period_ms:
         # A calendar input must have come round a few times to mean anything.
         days = len(examples.data.readings) // len(blueprint.scales) * blueprint.period_ms / DAY_MS
@@ -76,7 +82,7 @@ def bindings(examples: Examples) -> list[Binding]:
 
 def thresholds(examples: Examples, channel: Signal) -> NDArray[np.int64]:
     """Cuts between the values seen: at quantiles, and closer together in the tails."""
-    values = np.sort(_survey(examples).signal(channel)).astype(np.int64)
+    values = np.sort(survey(examples).signal(channel)).round().astype(np.int64)
     distinct = np.unique(values)
     most = MOST_LEVELS - 1 - (channel.source < 0)
     above = np.arange(1, len(distinct))

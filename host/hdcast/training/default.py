@@ -15,6 +15,7 @@ from hdcast.training.dataset import Dataset
 from hdcast.training.examples import Examples, History, usable_examples
 from hdcast.training.fitting import Fit, fit
 from hdcast.training.guarding import choose_guard
+from hdcast.training.profiles import with_profile
 from hdcast.training.recipe import Recipe, quantize
 from hdcast.training.settings import Progress, Settings
 from hdcast_firmware.kernel import frame
@@ -38,6 +39,8 @@ class Draft:
 
     def model(self, size: int) -> Model:
         blueprint, recipe = self.examples.data.blueprint, self.fit.recipe(size)
+        if usual := self.examples.history.usual:
+            recipe = dataclasses.replace(recipe, profile=usual.profile)
         errors = Errors.of(self.fit.held_out_errors(size), blueprint.coverage)
         return quantize(
             recipe, blueprint, errors, self.guard, warm_up=min(self.warm_up, recipe.window)
@@ -54,6 +57,7 @@ def draft(data: Dataset, settings: Settings, progress: Progress) -> Draft:
             History(data.readings, data.present, np.ones(len(data.readings), int)),
         )
     examples, warm_up = usable_examples(data, history, MOST_EXAMPLES)
+    examples = with_profile(examples)
     dimensions = settings.dimensions
     if dimensions is None:
         has_budget = settings.max_cycles or settings.max_ram
@@ -90,15 +94,18 @@ def chosen_size(draft: Draft, settings: Settings, progress: Progress) -> int:
         fitting = bisect_right(sizes, False, key=lambda n: bool(_overrun(draft.model(n), settings)))
         best = draft.fit.best_size(fitting, 0)
         return fitting if _overrun(draft.model(best), settings) else best
-    if settings.dimensions is not None:
-        return len(path.order)
     allowed = int(np.searchsorted(path.costs, USUAL_COST[settings.task]))
-    return draft.fit.best_size(allowed, TOLERANCE)
+    best = draft.fit.best_size(allowed, TOLERANCE)
+    if settings.dimensions is None:
+        return best
+    return int(np.flatnonzero(path.order >= len(path.pool.terms)).max(initial=best - 1)) + 1
 
 
 def describe_signal(blueprint: Blueprint, signal: Signal, lag: int = 0) -> str:
     if signal.source < 0:
         return "time of day" if signal.source == frame.TIME_OF_DAY else "weekday"
+    if signal.source == blueprint.deviation:
+        return "distance from the usual reading"
     name = blueprint.inputs[signal.source - 1].name if signal.source else blueprint.target
     if signal.source or not blueprint.forecasts:
         return name
@@ -117,6 +124,8 @@ def _importance(recipe: Recipe, examples: Examples) -> dict[str, float]:
     for node, move in zip(recipe.nodes, moves, strict=True):
         for test in node:
             shares[describe_signal(blueprint, *test.binding)] += move / len(node)
+    if examples.history.usual:
+        shares["usual change at this time"] = (sample.changes() - sample.targets())[:, 0].std()
     total = sum(shares.values())
     return {name: round(float(move / total), 3) for name, move in shares.most_common() if move}
 
@@ -132,7 +141,7 @@ def train_default(data: Dataset, settings: Settings, progress: Progress) -> Mode
         "window": recipe.window + 1 if data.blueprint.forecasts else 0,
         "spikes": int((data.present & ~history.trusted).sum()),
         # Held-out RMSE over that of the last value or, in regression, of the median.
-        "validation_ratio": round(float(np.sqrt(trained.fit.losses[:, size].min())), 3),
+        "validation_ratio": round(trained.fit.error_ratio(size), 3),
         "importance": _importance(recipe, trained.examples),
     }
     return dataclasses.replace(model, notes=model.notes | notes)

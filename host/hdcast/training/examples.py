@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +10,26 @@ from numpy.typing import NDArray
 from hdcast.errors import HdcastError
 from hdcast.training.blueprint import Signal
 from hdcast.training.dataset import Dataset
-from hdcast.training.recipe import Binding, Node, Recipe, Term
+from hdcast.training.recipe import Binding, Node, Profile, Recipe, Term
 from hdcast.training.scales import MOVE_BITS
 from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.history import CONSTANT_SIGNAL
 
 LEAST_EXAMPLES = 5
 LARGEST_CHANGE = 8 << MOVE_BITS
+
+
+class UsualReadings(NamedTuple):
+    """A profile as it ended, and by step what it was then and how far the reading was from it."""
+
+    profile: Profile
+    before: NDArray[np.float64]  # NaN while nothing is known
+    deviations: NDArray[np.float64]
+
+    def moves(self, steps: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Step by horizon."""
+        ahead = np.arange(len(self.profile.weights)) % self.profile.season + 1
+        return np.nan_to_num(self.before[steps[:, None] + ahead] - self.before[steps, None])
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,7 @@ class History:
     values: NDArray[Any]  # the readings, with forecasts in place of missing ones and spikes
     trusted: NDArray[np.bool_]  # where the value is a true reading
     age: NDArray[Any]  # steps since the history began, from 1
+    usual: UsualReadings | None = None
 
 
 @dataclass(frozen=True)
@@ -43,15 +57,23 @@ class Examples:
     def _back(self, steps: NDArray[np.intp], lag: int) -> NDArray[np.intp]:
         return steps - np.minimum(lag, self.history.age[steps] - 1) if lag else steps
 
+    def back(self, lag: int) -> NDArray[np.intp]:
+        return self._back(self.steps, lag)
+
+    def _source(self, source: int) -> NDArray[Any]:
+        if self.history.usual and source == self.data.blueprint.deviation:
+            return self.history.usual.deviations
+        return self.data.inputs[:, source - 1] if source else self.history.values
+
     def signal(self, signal: Signal, lag: int = 0) -> NDArray[Any]:
-        steps, data = self._back(self.steps, lag), self.data
+        steps, data = self.back(lag), self.data
         if signal.source == frame.CONSTANT:
             return np.full(len(steps), CONSTANT_SIGNAL)
         if signal.source < 0:
             assert data.clock is not None
             days, ticks = np.divmod(data.clock[steps], 86_400 * data.blueprint.ticks_per_second)
             return days % 7 if signal.source == frame.WEEKDAY else ticks
-        source = data.inputs[:, signal.source - 1] if signal.source else self.history.values
+        source = self._source(signal.source)
         values = source[self._back(steps, signal.lag)]
         if signal.minus_lag != frame.NO_LAG:
             values = values - source[self._back(steps, signal.minus_lag)]
@@ -72,7 +94,7 @@ class Examples:
                 row &= values[binding] >= threshold if reached else values[binding] < threshold
         return matrix
 
-    def targets(self) -> NDArray[np.float64]:
+    def changes(self) -> NDArray[np.float64]:
         """Example by horizon: the change from the newest reading or, in regression, the target."""
         values = self.history.values
         if not self.data.blueprint.forecasts:
@@ -82,6 +104,11 @@ class Examples:
         # One leap, such as a meter's reset, must not decide the weights.
         bound = LARGEST_CHANGE * np.minimum(ahead, 8)
         return np.clip(changes, -bound, bound).astype(float)
+
+    def targets(self) -> NDArray[np.float64]:
+        """What the terms and the dimensions are left to predict."""
+        usual = self.history.usual
+        return self.changes() - (usual.moves(self.steps) * usual.profile.weights if usual else 0)
 
     def predict(self, recipe: Recipe) -> NDArray[np.float64]:
         """What the recipe, in floating point, gives for `targets`."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,7 +72,7 @@ def _splits(examples: Examples, seed: int) -> list[tuple[NDArray[np.intp], NDArr
     bounds = [int(count * share) for share in ((0.55, 0.7, 0.85, 1) if few else (0.8, 1))]
     # The outcomes of the last examples lie in the held-out time.
     overlap = min((blueprint.horizon - 1) * len(blueprint.scales), bounds[0] // 2)
-    spans = zip(bounds, bounds[1:], strict=False)
+    spans = pairwise(bounds)
     return [(everything[: a - overlap], everything[a:b]) for a, b in spans if b > a]
 
 
@@ -81,7 +82,7 @@ class Fit:
 
     final: Trial
     trials: list[Trial]
-    losses: Floats  # penalty by size: held-out squared error, where predicting no change has 1
+    losses: Floats  # penalty by size: held-out squared error, where size 0 has 1
     least_size: int
 
     def best_size(self, allowed: int, tolerance: float) -> int:
@@ -108,6 +109,11 @@ class Fit:
             ]
         )
 
+    def error_ratio(self, size: int) -> float:
+        changes = np.vstack([trial.held_out.changes() for trial in self.trials if trial.held_out])
+        errors = self.held_out_errors(size)
+        return float(np.sqrt(((errors**2).sum() + 1) / ((changes**2).sum() + 1)))
+
 
 def fit(examples: Examples, dimensions: int, seed: int, progress: Progress) -> Fit:
     splits = _splits(examples, seed)
@@ -128,6 +134,6 @@ def fit(examples: Examples, dimensions: int, seed: int, progress: Progress) -> F
     else:
         final = Trial(trial.path, trial.fitted + unseen)
     sizes = np.arange(len(final.path.order) + 1)
-    total = sum(each[:, np.minimum(sizes, each.shape[1] - 1)] for each in errors)
+    total = np.sum([each[:, np.minimum(sizes, each.shape[1] - 1)] for each in errors], axis=0)
     losses = total @ _importance(total.min((0, 1)))
     return Fit(final, trials, losses / max(losses[0, 0], 1e-12), kept_terms(examples))

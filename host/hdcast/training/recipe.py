@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hdcast.model import Model
 from hdcast.training.blueprint import Blueprint, Errors, Guard, Signal, ring_size
-from hdcast_firmware.kernel import frame, levels
+from hdcast_firmware.kernel import frame, levels, profile
 from hdcast_firmware.kernel.history import CONSTANT_SIGNAL
 from hdcast_firmware.kernel.language import bit_slot
 
@@ -54,12 +54,28 @@ class Learner(NamedTuple):
     drift_noise: float = 2e-5
 
 
+class Profile(NamedTuple):
+    """See `profile.Profiled`."""
+
+    phase: int
+    readings: NDArray[np.float64]  # series by slot
+    weights: NDArray[np.float64]  # by horizon
+
+    @property
+    def season(self) -> int:
+        return self.readings.shape[1]
+
+
+NO_PROFILE = Profile(0, np.zeros((1, 0)), np.zeros(0))
+
+
 @dataclass(frozen=True)
 class Recipe:
     terms: Sequence[Term]
     term_weights: NDArray[np.float64]  # horizon by term
     nodes: Sequence[Node] = ()
     node_weights: NDArray[np.float64] = field(default_factory=lambda: np.zeros((1, 0)))
+    profile: Profile = NO_PROFILE
 
     @property
     def bindings(self) -> list[Binding]:
@@ -84,7 +100,8 @@ def term_bits_for(terms: Sequence[Term], weights: NDArray[np.float64]) -> int:
 def _word_order(nodes: Sequence[Node]) -> list[int]:
     """Put dimensions that test the same inputs in one word, so the other inputs can skip it."""
     needs = [frozenset(test.binding for test in node) for node in nodes]
-    left, order = list(range(len(nodes))), []
+    left = list(range(len(nodes)))
+    order: list[int] = []
     in_word: frozenset[Binding] = frozenset()
     while left:
         if len(order) % 32 == 0:
@@ -148,13 +165,13 @@ def _encoder(nodes: Sequence[Node]) -> tuple[dict[str, Any], dict[str, NDArray[A
             signal._asdict() | ring | {"depth": depth, "thresholds_at": len(thresholds)}
         )
         thresholds += shared
-    words = -(-len(nodes) // 32)
+    word_count = -(-len(nodes) // 32)
     # The proof knows only the ranges of the indices, so it may look past what is ever read.
     most_levels = max((1 << channel["depth"] for channel in channels), default=0)
     thresholds.append(0)
     rows += [0] * most_levels
-    masks += [0] * words
-    constants = {"channels": channels, "bindings": bindings, "words": words}
+    masks += [0] * word_count
+    constants = {"channels": channels, "bindings": bindings, "words": word_count}
     return constants, {
         "thresholds": np.array(thresholds, np.int32),
         "rows": np.array(rows, np.uint16 if len(masks) < 1 << 16 else np.int32),
@@ -176,6 +193,7 @@ def quantize(
     if term_bits is None:
         term_bits = term_bits_for(recipe.terms, recipe.term_weights)
     constants["term_bits"] = term_bits
+    constants["season"], constants["season_phase"] = recipe.profile.season, recipe.profile.phase
     constants["terms"] = [
         term.signal._asdict() | {"low": term.low, "high": term.high, "shift": term.shift}
         for term in recipe.terms
@@ -183,10 +201,13 @@ def quantize(
     bit_weights = np.zeros((blueprint.horizon, 32 * constants["words"]))
     bit_weights[:, : len(order)] = recipe.node_weights[:, order] * (1 << levels.WEIGHT_BITS)
     limit = (1 << 30) // max(bit_weights.shape[1], 1)
-    variances = np.clip(np.ldexp(learner, levels.VARIANCE_BITS), 0, levels.VARIANCE_MAX)
+    # Forecasts made h steps ahead share their errors with their neighbours, so each tells less.
+    variances = np.outer(learner, 1 / np.arange(1, blueprint.horizon + 1) ** 1.5)
+    variances = np.clip(np.ldexp(variances, levels.VARIANCE_BITS), 1, levels.VARIANCE_MAX)
     for name, values in (
         ("term_weights", np.ldexp(recipe.term_weights.T, term_bits)),
         ("bit_weights", np.clip(bit_weights, -limit, limit)),
+        ("profile_weights", np.ldexp(recipe.profile.weights, profile.WEIGHT_BITS)),
         ("learner", variances),
     ):
         tables[name] = np.rint(values).astype(np.int32).ravel()
@@ -199,7 +220,12 @@ def quantize(
         guard,
         warm_up=warm_up,
         longest_ring=max((channel["size"] for channel in constants["channels"]), default=1),
+        has_profile=bool(recipe.profile.season),
     )
+    if recipe.profile.season:
+        model.program.view(model.state, "profile")[:] = np.rint(recipe.profile.readings).ravel()
+    start = tables["learner"].reshape(len(learner), -1)[levels.START_VARIANCE]
     for cells in ("term_cells", "bit_cells"):
-        model.program.view(model.state, cells, "variance")[:] = tables["learner"][0]
+        by_horizon = model.program.view(model.state, cells, "variance")
+        by_horizon[:] = np.repeat(start, len(by_horizon) // blueprint.horizon)
     return model

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
+from hdcast.limits import MAX_TERMS
 from hdcast.training.examples import Examples
 from hdcast.training.recipe import Node, Recipe, Term
 
@@ -50,11 +51,8 @@ class Pool:
 
 
 def pool_of(examples: Examples, terms: list[Term]) -> Pool:
-    sizes = np.sqrt(
-        (examples.take(slice(None, None, len(examples) // 4096 + 1)).term_matrix(terms) ** 2).mean(
-            1
-        )
-    )
+    sample = examples.take(slice(None, None, len(examples) // 4096 + 1))
+    sizes = np.sqrt((sample.term_matrix(terms) ** 2).mean(1))
     return Pool(terms, np.maximum(sizes, 1), [])
 
 
@@ -74,7 +72,7 @@ class Moments:
 
     def weights(self, chosen: NDArray[np.intp], penalties: Floats) -> Floats:
         system = self.gram[np.ix_(chosen, chosen)] + np.diag(penalties[chosen])
-        return np.linalg.solve(system, self.cross[chosen])
+        return np.asarray(np.linalg.solve(system, self.cross[chosen]), float)
 
 
 def moments_of(examples: Examples, pool: Pool) -> Moments:
@@ -138,17 +136,17 @@ def choose_path(
     own = np.diag(moments.gram) / moments.count * SET_BIT_COST + DIMENSION_COST
     own[:terms] = TERM_COST
     luck = np.where(np.arange(len(pool)) < terms, TERM_LUCK, NODE_LUCK)
+    luck /= 1 + np.log2(horizons) / 3  # luck at one horizon is seldom luck at the others
     needs, upkeep = _upkeep(pool)
     left = np.diag(moments.gram) + pool.penalties(penalty)
     cross = moments.cross * np.sqrt(importance)
-    factor = np.zeros((min(len(pool), terms + most_nodes), len(pool)))
+    factor = np.zeros((min(terms, MAX_TERMS) + min(len(pool.nodes), most_nodes), len(pool)))
     is_open = np.ones(len(pool), bool)
-    order, costs, nodes = [], [], 0  # type: ignore[var-annotated]
+    order, costs, nodes = [], [], 0
     shared = needs @ upkeep / horizons
     for step in range(len(factor)):
         is_open[terms:] &= nodes < most_nodes
-        if not is_open.any():
-            break
+        is_open[:terms] &= step - nodes < MAX_TERMS
         # An input serves many dimensions, so the first to need it bears only part of its cost.
         gains = np.einsum("ij,ij->i", cross, cross) / left
         worth = np.maximum(gains - luck, gains * 1e-3) / (own + shared / 4)
