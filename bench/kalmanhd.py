@@ -75,6 +75,10 @@ def windows_of(values: Floats, rows: slice) -> list[Series]:
     return [(span[:, :-1], span[:, -1]) for span in spans]
 
 
+def rmse_and_mae(errors: Floats) -> tuple[float, float]:
+    return float(np.sqrt(np.mean(errors**2))), float(np.abs(errors).mean())
+
+
 def noise_scores(setup: Setup, name: str) -> dict[str, Floats]:
     """For each model: seed, noise, noisy or clean test inputs, RMSE or MAE."""
     clean = protocol.load_series(setup.data, name)
@@ -90,8 +94,7 @@ def noise_scores(setup: Setup, name: str) -> dict[str, Floats]:
                 with np.errstate(over="ignore", invalid="ignore"):  # the published form diverges
                     predict = fit(windows_of(noisy, train), seed)
                     inputs = [noisy_inputs, clean_inputs] if noise else [clean_inputs]
-                    errors = np.abs([predict(windows) - labels for windows in inputs])
-                    both = np.column_stack([np.sqrt((errors**2).mean(axis=1)), errors.mean(axis=1)])
+                    both = [rmse_and_mae(predict(windows) - labels) for windows in inputs]
                 scores = results.setdefault(label, np.zeros((len(setup.seeds), len(NOISES), 2, 2)))
                 scores[seed, column] = np.nan_to_num(both, nan=np.inf, posinf=np.inf)
     return results
@@ -101,19 +104,17 @@ def short(error: float) -> str:
     return f"{error:.3f}".removeprefix("0") if error < 10 else ">10"
 
 
+def cell(scores: Sequence[float]) -> str:
+    return " / ".join(map(short, scores))
+
+
 def noise(setup: Setup) -> None:
     panels, extremes = {}, {}
     for name in PUBLISHED_RATES:
         results = noise_scores(setup, name)
         medians = {label: np.median(scores, axis=0) for label, scores in results.items()}
         for inputs, (title, skipped) in enumerate([("noisy", 0), ("clean", 1)]):
-            rows = [
-                [
-                    label,
-                    *(f"{short(rmse)} / {short(mae)}" for rmse, mae in scores[skipped:, inputs]),
-                ]
-                for label, scores in medians.items()
-            ]
+            rows = [[label, *map(cell, of[skipped:, inputs])] for label, of in medians.items()]
             header = ["Model", *list(NOISES)[skipped:]]
             print_table(f"{name}, {title} test inputs: RMSE / MAE", header, rows)
         panels[name] = {
@@ -128,28 +129,39 @@ def noise(setup: Setup) -> None:
         for label in PLOTTED[:2]
     ]
     print_table("Best and worst seed on clean data: RMSE", ["Model", *extremes], rows)
-    ticks = [label.replace(" ", "\n") for label in NOISES]
-    setup.plot("kalmanhd-noise", ticks, ("", "RMSE, cut at 0.6"), dict(list(panels.items())[:3]))
+    setup.plot("kalmanhd-noise", list(NOISES), ("", "RMSE, cut at 0.6"), panels, bars=True)
+
+
+def integer_scores(setup: Setup, preset: str, name: str, noise: str | None) -> list[str]:
+    """With noisy test inputs, then with clean ones."""
+    clean, scores = protocol.load_series(setup.data, name), []
+    for seed in setup.seeds:
+        noisy = protocol.noisy(clean, noise, seed)
+        model = protocol.train_series(noisy, preset=preset, seed=seed)
+        tested = [noisy, clean] if noise else [clean]
+        scores.append([rmse_and_mae(protocol.test_errors(model, seen, clean)) for seen in tested])
+    return list(map(cell, np.median(scores, axis=0)))
+
+
+def integer(setup: Setup) -> None:
+    """The presets as `hdcast train` makes them, with the guard and the fall back."""
+    on_clean = [
+        [label, *(integer_scores(setup, preset, name, None)[0] for name in PUBLISHED_RATES)]
+        for label, preset in PRESETS.items()
+    ]
+    print_table("Integer presets on clean data: RMSE / MAE", ["Preset", *PUBLISHED_RATES], on_clean)
+    noises = {label: noise for label, noise in NOISES.items() if noise}
+    lines = []
+    for name in PUBLISHED_RATES:
+        scores = [integer_scores(setup, "kalmanhd", name, noise) for noise in noises.values()]
+        lines += [[name, "noisy", *(both[0] for both in scores)]]
+        lines += [["", "clean", *(both[1] for both in scores)]]
+    print_table("Integer KalmanHD under noise: RMSE / MAE", ["Set", "Test inputs", *noises], lines)
 
 
 def board(setup: Setup) -> None:
-    lines = []
-    for label, preset in PRESETS.items():
-        cells = []
-        for name in PUBLISHED_RATES:
-            clean = protocol.load_series(setup.data, name)
-            models = [
-                protocol.train_series(clean, preset=preset, seed=seed) for seed in setup.seeds
-            ]
-            errors = [protocol.test_errors(model, clean, clean) for model in models]
-            rmse, mae = np.median(
-                [(protocol.rmse(one), np.abs(one).mean()) for one in errors], axis=0
-            )
-            cells.append(f"{short(rmse)} / {short(mae)}")
-        lines.append([label, *cells])
-    print_table("Integer presets on clean data: RMSE / MAE", ["Preset", *PUBLISHED_RATES], lines)
     clean = protocol.load_series(setup.data, "mitv")
-    log = protocol.series_log(clean[protocol.split(len(clean))[1]][:100])
+    log = protocol.series_log(clean[protocol.split(len(clean))[1]])
     lines = []
     for label, preset in PRESETS.items():
         model = protocol.train_series(clean, preset=preset)
@@ -195,4 +207,4 @@ def speed(setup: Setup) -> None:
 
 
 if __name__ == "__main__":
-    run_studies(__doc__, [noise, board, speed])
+    run_studies(__doc__, [noise, integer, board, speed])

@@ -12,7 +12,8 @@ class MatrixKalmanHD:
     def __init__(
         self, encoder: WindowEncoder, options: KalmanHDOptions, precision: type = np.float32
     ) -> None:
-        size = options.dimensions
+        assert options.rate is not None
+        size, self.rate = options.dimensions, options.rate
         self.encoder, self.options, self.precision = encoder, options, precision
         self.weights: Floats = np.zeros(size, precision)
         self.matrix: Floats = np.ones((size, size), precision)
@@ -35,12 +36,12 @@ class MatrixKalmanHD:
         if self.options.form == "float":
             spread = self.matrix @ query
             gain = spread / (query @ spread + self.variance)
-            self.weights += self.options.rate * error * gain
+            self.weights += self.rate * error * gain
             self.matrix -= np.outer(gain, spread)
         elif self.variance >= 0.001 and (abs(error) > 0.1 or not 0 <= forecast <= 1):
             direction = self._sign(query * self.matrix.sum(axis=1))
             gain = direction / (direction.sum() + self.variance * len(query))
-            self.weights += self.options.rate * error * gain
+            self.weights += self.rate * error * gain
             self.matrix += np.outer(direction, self._sign(gain))
         return forecast
 

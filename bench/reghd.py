@@ -15,8 +15,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 from bench import protocol
 from bench.paper_baselines import BinnedHD, standardised
-from bench.preset_costs import COST_HEADER, COST_UNITS, cost_cells, mean_cycles
+from bench.preset_costs import COST_HEADER, COST_UNITS, cost_cells
 from bench.studies import Setup, print_table, run_studies
+from hdcast import footprint
 from hdcast.estimators import RegHDRegressor
 from hdcast.presets.encoders import Floats, bipolar
 from hdcast.presets.options import RegHDOptions
@@ -234,8 +235,7 @@ def encoder(setup: Setup) -> None:
     lines = []
     for form, reference in MULTIPLY_ADD_CYCLES.items():
         fewer, more = (
-            mean_cycles(model, form, model.rows(protocol.series_log(values)), frozen=True)
-            for model in (short_window, long_window)
+            footprint.cycles(model, form, frozen=True).mean for model in (short_window, long_window)
         )
         each, in_all = (more - fewer) / (10 * REGHD_DIMENSIONS), more / (20 * REGHD_DIMENSIONS)
         lines.append([form, f"{reference:g}", f"{each:.1f}", f"{in_all:.1f}"])

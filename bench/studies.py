@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 from sklearn.exceptions import ConvergenceWarning
 
@@ -25,22 +26,33 @@ class Setup:
     plots: Path | None
 
     def plot(
-        self, name: str, ticks: Sequence[str], labels: tuple[str, str], panels: Mapping[str, Curves]
+        self,
+        name: str,
+        ticks: Sequence[str],
+        labels: tuple[str, str],
+        panels: Mapping[str, Curves],
+        bars: bool = False,
     ) -> None:
-        """Save a row of panels with shared ticks and labels, if plots were asked for."""
+        """Save panels with shared ticks and labels, one above another, if plots were asked for."""
         if self.plots is None:
             return
-        figure = Figure((2.2 + 3.3 * len(panels), 3.3), layout="constrained")
-        row = figure.subplots(1, len(panels), squeeze=False)[0]
-        for axes, (title, curves) in zip(row, panels.items(), strict=True):
-            for (label, values), marker in zip(curves.items(), "osD^vPX*", strict=False):
-                axes.plot(ticks, values, marker=marker, markersize=4, label=label)
-            axes.set(title=title, xlabel=labels[0])
+        figure = Figure((8, 1.6 + 1.6 * len(panels)), layout="constrained")
+        column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+        for axes, (title, curves) in zip(column, panels.items(), strict=True):
+            for index, (label, values) in enumerate(curves.items()):
+                if bars:
+                    width = 0.8 / len(curves)
+                    places = np.arange(len(ticks)) - 0.4 + (index + 0.5) * width
+                    axes.bar(places, values, width, label=label)
+                else:
+                    axes.plot(values, marker="osD^vPX*"[index], markersize=4, label=label)
+            axes.set_xticks(range(len(ticks)), ticks)
+            axes.set(title=title, ylabel=labels[1], axisbelow=True)
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(axis="y", alpha=0.3)
-        row[0].set_ylabel(labels[1])
+        column[-1].set_xlabel(labels[0])
         figure.legend(
-            *row[0].get_legend_handles_labels(), loc="outside right center", frameon=False
+            *column[0].get_legend_handles_labels(), loc="outside right center", frameon=False
         )
         picture = io.BytesIO()
         figure.savefig(picture, format="png", dpi=100)
