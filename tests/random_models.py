@@ -53,7 +53,7 @@ def random_model(shape):
         signals += [signal(0), *(signal(0, lag, 0) for lag in range(1, shape.window))]
         signals += [signal(1, 0, 1)] if shape.inputs else []
         sizes = [power_of_two(max(shape.window, horizon))] + [2] * shape.inputs
-    season = 5 + shape.seed % 4 if period else 0
+    season = 3 * (1 + shape.seed % 3) if period else 0
     if season:
         signals, sizes = [signal(shape.inputs + 1, 1, 0), *signals], [*sizes, 2]
     calendar = [signal(frame.TIME_OF_DAY), signal(frame.WEEKDAY)] if ticks_per_second else []
@@ -82,6 +82,7 @@ def random_model(shape):
         "terms": terms,
         "term_bits": 10,
         "season": season,
+        "day": 3,
         "season_phase": period // 3,
         **encoder,
     }

@@ -94,7 +94,12 @@ class Levels:
             usual = s.usual[0] = s.profile[slot]
             deviation = saturate(frame.past(0) - usual, 30)
             if s.replaced[0] != c.longest_gap:
-                s.profile[slot] = usual + rounded(deviation, 4)
+                size, capped = s.deviation_size[0] // 256, saturate(deviation, 21)
+                s.deviation_size[0] += abs(capped) - size
+                shares = np.arange(c.season) % c.day == slot % c.day
+                shares = shares * (1 + (np.arange(c.season) == slot))
+                step = rounded(clip(capped, -3 * size, 3 * size), 4)
+                s.profile[:] = saturate(s.profile + shares * step, 30)
             coming = s.profile.take(slot + 1 + np.arange(c.horizon), mode="wrap")
             moves = rounded(saturate(coming - usual, 21) * c.profile_weights, 8)
         if c.rings[-1].size:

@@ -4,9 +4,20 @@ from typing import Protocol
 
 from hdcast_firmware.kernel.frame import LIMIT, LOWEST, NO_CLOCK, TIME_WRAP, Frame
 from hdcast_firmware.kernel.history import remember
-from hdcast_firmware.kernel.language import Array, Field, clamp, ints, shift_to_nearest
+from hdcast_firmware.kernel.language import (
+    Array,
+    Field,
+    clamp,
+    ints,
+    larger,
+    magnitude,
+    shift_to_nearest,
+    smaller,
+)
 
-RATE_BITS = 4  # the profile is a moving mean over about 2**RATE_BITS seasons
+RATE_BITS = 4  # a reading moves its time of every day by this share, and its own slot twice
+ODD_DEVIATION = 3  # times the mean: a holiday moves the profile no more than that would
+SIZE_BITS = 8  # of that mean's fraction, and of the steps that it spans
 WEIGHT_BITS = 8
 MOVE_LIMIT = 1 << 20
 
@@ -14,22 +25,25 @@ MOVE_LIMIT = 1 << 20
 class Profiled(Frame, Protocol):
     # Constants
     season: int  # periods in a day or a week; 0 for a model with no profile
+    day: int  # periods in a day
     season_phase: int  # ticks to add to the clock, so that readings fall in mid-slot
     # Tables
     profile_weights: Array  # by horizon, Q8
     # State: see `fields`
     slot: int
     usual: int
+    deviation_size: int
     profile: Array
 
 
 def fields(m: Profiled) -> list[Field]:
     if not m.season:
         return []
-    value = ints(LOWEST, LIMIT)
+    value, size = ints(LOWEST, LIMIT), ints(0, LIMIT)
     return [
         Field("slot", ints(0, m.season - 1), "the newest reading's place in the season"),
         Field("usual", value, "the profile there, before that reading"),
+        Field("deviation_size", size, "the mean distance from it, Q8", per_series=True),
         Field("profile", value, "the usual reading in each slot", m.season, per_series=True),
     ]
 
@@ -48,8 +62,22 @@ def slot_at(m: Profiled, ticks: int) -> int:
     return clamp(slot, 0, m.season - 1)
 
 
+def adapt(m: Profiled, slot: int, deviation: int) -> None:
+    deviation = clamp(deviation, -MOVE_LIMIT, MOVE_LIMIT - 1)
+    size = m.deviation_size
+    m.deviation_size = clamp(size + magnitude(deviation) - (size >> SIZE_BITS), 0, LIMIT)
+    bound = (size >> SIZE_BITS) * ODD_DEVIATION
+    step = shift_to_nearest(larger(smaller(deviation, bound), -bound), RATE_BITS)
+    # The loop comes round to the slot where it began.
+    for _ in range(m.season // m.day + 1):
+        m.profile[slot] = clamp(m.profile[slot] + step, LOWEST, LIMIT)
+        slot += m.day
+        if slot >= m.season:
+            slot -= m.season
+
+
 def follow(m: Profiled, newest: int) -> None:
-    """Keep the newest reading's deviation as the last source, and move its slot towards it."""
+    """Keep the newest reading's deviation as the last source, and adapt the profile to it."""
     deviation = 0
     if m.clock != NO_CLOCK:
         slot = slot_at(m, m.clock + m.season_phase)
@@ -58,7 +86,7 @@ def follow(m: Profiled, newest: int) -> None:
         m.usual = usual
         deviation = clamp(newest - usual, LOWEST, LIMIT)
         if m.replaced < m.longest_gap:
-            m.profile[slot] = clamp(usual + shift_to_nearest(deviation, RATE_BITS), LOWEST, LIMIT)
+            adapt(m, slot, deviation)
     if m.rings[m.input_count + 1].size:
         remember(m, m.history, m.rings[m.input_count + 1], deviation)
 

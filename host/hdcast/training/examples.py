@@ -23,13 +23,16 @@ class UsualReadings(NamedTuple):
     """A profile as it ended, and by step what it was then and how far the reading was from it."""
 
     profile: Profile
-    before: NDArray[np.float64]  # NaN while nothing is known
+    own: NDArray[np.float64]  # the slot's own part: NaN while nothing is known
+    daily: NDArray[np.float64]  # the part that it shares with that time of every day
     deviations: NDArray[np.float64]
 
     def moves(self, steps: NDArray[np.intp]) -> NDArray[np.float64]:
-        """Step by horizon."""
-        ahead = np.arange(len(self.profile.weights)) % self.profile.season + 1
-        return np.nan_to_num(self.before[steps[:, None] + ahead] - self.before[steps, None])
+        """Step by horizon. A part stays as it is until its next turn, so it is read there."""
+        ahead, steps = np.arange(len(self.profile.weights)), steps[:, None]
+        own = self.own[steps + ahead % self.profile.season + 1] - self.own[steps]
+        daily = self.daily[steps + ahead % self.profile.day + 1] - self.daily[steps]
+        return np.nan_to_num(own + daily)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from hdcast.training.selection import (
 from hdcast.training.settings import Progress
 from hdcast.training.trees import propose_nodes
 
-PENALTIES = (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
+PENALTIES = (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0)
 PATH_PENALTY = 30.0
 FEW_EXAMPLES = 5000  # below this, one split is too noisy to choose by
 REGROWN_BELOW = 20_000  # above this, dimensions found without the held-out examples are as good
@@ -82,21 +82,24 @@ class Fit:
 
     final: Trial
     trials: list[Trial]
-    losses: Floats  # penalty by size: held-out squared error, where size 0 has 1
+    losses: Floats  # by size: held-out squared error
+    penalties: Floats  # size by horizon: the one that gave it
     least_size: int
 
     def best_size(self, allowed: int, tolerance: float) -> int:
         """The smallest size up to `allowed` whose loss is within `tolerance` of the best."""
-        losses = self.losses[:, : allowed + 1].min(0)
+        losses = self.losses[: allowed + 1]
         return int(np.argmax(losses <= losses.min() * (1 + tolerance)))
 
     def recipe(self, size: int, trial: Trial | None = None) -> Recipe:
         trial = trial or self.final
         pool, order = trial.path.pool, trial.path.order
-        penalty = PENALTIES[int(self.losses[:, size].argmin())]
         chosen = order[: max(size, self.least_size)]
         weights = np.zeros((len(chosen), trial.fitted.cross.shape[1]))
-        weights[:size] = trial.fitted.weights(chosen[:size], pool.penalties(penalty))
+        for penalty in np.unique(self.penalties[size]):
+            own = self.penalties[size] == penalty
+            fitted = trial.fitted.weights(chosen[:size], pool.penalties(penalty))
+            weights[:size, own] = fitted[:, own]
         return pool.recipe(chosen, weights)
 
     def held_out_errors(self, size: int) -> Floats:
@@ -135,5 +138,5 @@ def fit(examples: Examples, dimensions: int, seed: int, progress: Progress) -> F
         final = Trial(trial.path, trial.fitted + unseen)
     sizes = np.arange(len(final.path.order) + 1)
     total = np.sum([each[:, np.minimum(sizes, each.shape[1] - 1)] for each in errors], axis=0)
-    losses = total @ _importance(total.min((0, 1)))
-    return Fit(final, trials, losses / max(losses[0, 0], 1e-12), kept_terms(examples))
+    losses = total.min(0) @ _importance(total.min((0, 1)))
+    return Fit(final, trials, losses, np.take(PENALTIES, total.argmin(0)), kept_terms(examples))

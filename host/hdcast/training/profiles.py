@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import lfilter
 
 from hdcast.training import candidates
 from hdcast.training.blueprint import DAY_MS, Signal
@@ -12,49 +11,54 @@ from hdcast.training.dataset import Dataset
 from hdcast.training.examples import Examples, History, UsualReadings
 from hdcast.training.recipe import Profile
 from hdcast_firmware.kernel.frame import SERIES_AT, TARGET
-from hdcast_firmware.kernel.profile import RATE_BITS
+from hdcast_firmware.kernel.profile import ODD_DEVIATION, RATE_BITS
 
 Floats = NDArray[np.float64]
 
 MOST_SLOTS = 672  # a week of quarter hours
 LEAST_SEASONS = 4
 REQUIRED_GAIN = 0.02  # of squared error
-DECAY = 1 - 2.0**-RATE_BITS
+RATE = 2.0**-RATE_BITS
 
 
-def _moving_means(values: Floats, groups: NDArray[np.int64]) -> tuple[Floats, Floats]:
-    """Within its group, the moving mean before each value (NaN for the first) and after it."""
-    order = np.argsort(groups, kind="stable")
-    places = np.arange(len(order))
-    first = np.maximum.accumulate(np.where(np.diff(groups[order], prepend=-1), places, 0))
-    # One filter runs over all groups; what each inherits from the one before is then taken off.
-    running = lfilter([1 - DECAY], [1, -DECAY], values[order])
-    inherited = DECAY ** (places - first + 1)
-    means = (running - np.append(0, running)[first] * inherited) / (1 - inherited)
-    before, after = np.empty((2, len(order)))
-    before[order], after[order] = np.where(places > first, np.roll(means, 1), np.nan), means
-    return before, after
-
-
-def _usual_readings(data: Dataset, history: History, season: int) -> UsualReadings:
-    """Each step sees only the steps before it, so that validation stays honest."""
+def _usual_readings(data: Dataset, history: History, day: int, days: int) -> UsualReadings:
+    """Each step sees only the steps before it, so that validation stays honest. A slot starts
+    as the plain mean of its first readings, where a board starts from the trained profile."""
     assert data.clock is not None
-    blueprint, is_live = data.blueprint, np.flatnonzero(history.age)
-    period = blueprint.ticks(blueprint.period_ms)
+    blueprint, live = data.blueprint, np.flatnonzero(history.age)
+    period, season, values = blueprint.ticks(blueprint.period_ms), day * days, history.values[live]
     turn = np.exp(2j * np.pi * (data.clock[data.present] % period) / period).sum()
     phase = round(period * (0.5 - np.angle(turn) / (2 * np.pi))) % period
-    slots = (data.clock[is_live] + phase) // period % season
-    groups = data.rows[data.entry[is_live], SERIES_AT].astype(np.int64) * season + slots
-    before = np.full(len(history.age), np.nan)
-    before[is_live], after = _moving_means(history.values[is_live].astype(float), groups)
-    last = np.full((len(blueprint.scales), season), np.nan)
-    last.flat[groups] = after
-    every = np.arange(season)
-    for row in last:
-        seen = np.flatnonzero(np.isfinite(row))
-        row[:] = np.interp(every, seen, row[seen], period=season) if len(seen) else 0
-    profile = Profile(phase, last, np.zeros(blueprint.horizon))
-    return UsualReadings(profile, before, np.nan_to_num(history.values - before))
+    series = data.rows[data.entry[live], SERIES_AT].astype(np.int64)
+    slots = series * season + (data.clock[live] + phase) // period % season
+    times = series * day + slots % day
+    size = 0.7 * float(np.abs(values[season:] - values[:-season]).mean())
+
+    # Times of day do not affect each other, so all take their n-th turn at once.
+    order = np.argsort(times, kind="stable")
+    turns = np.arange(len(order)) - np.searchsorted(times[order], times[order])
+    by_turn = np.split(order[np.argsort(turns, kind="stable")], np.cumsum(np.bincount(turns))[:-1])
+    own, visits = np.zeros((2, len(blueprint.scales) * season))
+    daily = np.zeros(len(blueprint.scales) * day)
+    own_before, daily_before = np.full((2, len(history.age)), np.nan)
+    for now in by_turn:
+        slot, time = slots[now], times[now]
+        visits[slot] += 1
+        count = visits[slot]
+        own_before[live[now]] = np.where(count > 1, own[slot], np.nan)
+        daily_before[live[now]] = daily[time]
+        bound = np.where(count > LEAST_SEASONS, ODD_DEVIATION * size, np.inf)
+        deviation = np.clip(values[now] - own[slot] - daily[time], -bound, bound)
+        shared = RATE * deviation * (count > 1)
+        daily[time] += shared
+        own[slot] += deviation * np.maximum(1 / count, 2 * RATE) - shared
+
+    last = own.reshape(-1, season) + np.tile(daily.reshape(-1, day), days)
+    for row, seen in zip(last, map(np.flatnonzero, visits.reshape(-1, season)), strict=True):
+        row[:] = np.interp(np.arange(season), seen, row[seen], period=season) if len(seen) else 0
+    profile = Profile(day, phase, size, last, np.zeros(blueprint.horizon))
+    deviations = np.nan_to_num(history.values - own_before - daily_before)
+    return UsualReadings(profile, own_before, daily_before, deviations)
 
 
 def _weigh(examples: Examples, usual: UsualReadings) -> tuple[Floats, float]:
@@ -88,9 +92,9 @@ def with_profile(examples: Examples) -> Examples:
         return examples
     least, survey = np.inf, candidates.survey(examples)
     for days in (1, 7):
-        season, rest = divmod(days * DAY_MS, period)
-        if not rest and 2 <= season <= min(MOST_SLOTS, length / LEAST_SEASONS):
-            usual = _usual_readings(data, history, season)
+        day, rest = divmod(DAY_MS, period)
+        if not rest and 2 <= day * days <= min(MOST_SLOTS, length / LEAST_SEASONS):
+            usual = _usual_readings(data, history, day, days)
             weights, error = _weigh(survey, usual)
             if error < least:
                 usual = usual._replace(profile=usual.profile._replace(weights=weights))

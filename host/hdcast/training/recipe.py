@@ -57,7 +57,9 @@ class Learner(NamedTuple):
 class Profile(NamedTuple):
     """See `profile.Profiled`."""
 
+    day: int
     phase: int
+    deviation_size: float
     readings: NDArray[np.float64]  # series by slot
     weights: NDArray[np.float64]  # by horizon
 
@@ -66,7 +68,7 @@ class Profile(NamedTuple):
         return self.readings.shape[1]
 
 
-NO_PROFILE = Profile(0, np.zeros((1, 0)), np.zeros(0))
+NO_PROFILE = Profile(0, 0, 0, np.zeros((1, 0)), np.zeros(0))
 
 
 @dataclass(frozen=True)
@@ -193,7 +195,8 @@ def quantize(
     if term_bits is None:
         term_bits = term_bits_for(recipe.terms, recipe.term_weights)
     constants["term_bits"] = term_bits
-    constants["season"], constants["season_phase"] = recipe.profile.season, recipe.profile.phase
+    usual = recipe.profile
+    constants |= {"season": usual.season, "day": usual.day, "season_phase": usual.phase}
     constants["terms"] = [
         term.signal._asdict() | {"low": term.low, "high": term.high, "shift": term.shift}
         for term in recipe.terms
@@ -207,7 +210,7 @@ def quantize(
     for name, values in (
         ("term_weights", np.ldexp(recipe.term_weights.T, term_bits)),
         ("bit_weights", np.clip(bit_weights, -limit, limit)),
-        ("profile_weights", np.ldexp(recipe.profile.weights, profile.WEIGHT_BITS)),
+        ("profile_weights", np.ldexp(usual.weights, profile.WEIGHT_BITS)),
         ("learner", variances),
     ):
         tables[name] = np.rint(values).astype(np.int32).ravel()
@@ -220,10 +223,13 @@ def quantize(
         guard,
         warm_up=warm_up,
         longest_ring=max((channel["size"] for channel in constants["channels"]), default=1),
-        has_profile=bool(recipe.profile.season),
+        has_profile=bool(usual.season),
     )
-    if recipe.profile.season:
-        model.program.view(model.state, "profile")[:] = np.rint(recipe.profile.readings).ravel()
+    if usual.season:
+        readings = np.clip(np.rint(usual.readings), frame.LOWEST, frame.LIMIT)
+        model.program.view(model.state, "profile")[:] = readings.ravel()
+        size = round(min(usual.deviation_size, profile.MOVE_LIMIT) * (1 << profile.SIZE_BITS))
+        model.program.view(model.state, "deviation_size")[:] = size
     start = tables["learner"].reshape(len(learner), -1)[levels.START_VARIANCE]
     for cells in ("term_cells", "bit_cells"):
         by_horizon = model.program.view(model.state, cells, "variance")
