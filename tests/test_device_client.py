@@ -21,7 +21,7 @@ from device_models import (
 from unix_board import UnixBoard, null_modem
 
 from hdcast import modelfile
-from hdcast.device import SerialTarget, deploy, link, ports, pull, remote
+from hdcast.device import SerialTarget, deploy, link, ports, pull, remote, visit
 from hdcast.device.proving import make_vectors
 from hdcast.errors import HdcastError
 
@@ -50,11 +50,12 @@ def case():
     return (model, rows, *simulate(model, rows))
 
 
-def test_rows_equal_the_simulator_and_pull_brings_the_state_back(board, case):
+def test_rows_equal_the_simulator_and_pull_brings_the_state_back(board, case, capsys):
     model, rows, expected, state = case
     for part in (slice(0, 50), slice(50, 50), slice(50, None)):
         with SerialTarget(model, board.port) as target:
             assert np.array_equal(target.run(rows[part]), expected[part])
+        assert ("carries on from" in capsys.readouterr().err) == (part.start > 0)
         board.power_cycle()
     assert modelfile.to_bytes(pull(board.port)) == modelfile.to_bytes(model.with_state(state))
 
@@ -210,7 +211,7 @@ def test_the_cpython_server_on_a_serial_port(tmp_path, case):
 
 
 def test_a_silent_port_is_given_up_within_ten_seconds(silent_port, monkeypatch):
-    assert link.PATIENCE_SECONDS < 9 and remote._PROMPT_SECONDS < 7
+    assert max(link.PATIENCE_SECONDS, visit._SERVER_SECONDS + remote._PROMPT_SECONDS) < 8
     monkeypatch.setattr(link, "PATIENCE_SECONDS", 0.3)
     monkeypatch.setattr(remote, "_PROMPT_SECONDS", 0.3)
     for attempt in (SerialTarget, deploy):

@@ -317,13 +317,15 @@ def test_a_damaged_state_falls_back_says_so_and_is_kept_aside(serve, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_under_cpython(tmp_path, number):
+def test_cpython_saves_on_a_signal_and_lets_no_second_server_in(tmp_path, number):
     install_for_cpython(plain_model(), tmp_path)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen(CPYTHON_SERVER, cwd=tmp_path, **pipes) as server:
         server.stdin.write(b"21.5\n")
         assert server.stdout.readline().startswith(b"#")
         assert server.stdout.readline().startswith(b"forecast=")
+        second = subprocess.run(CPYTHON_SERVER, cwd=tmp_path, input=b"9\n", capture_output=True)
+        assert (second.returncode, second.stdout) == (2, b"") and b"already" in second.stderr
         server.send_signal(number)
         assert server.wait(30) == 0
     assert status_of(converse(CPYTHON_SERVER, tmp_path, STATUS)[0][0]).sequence == 1

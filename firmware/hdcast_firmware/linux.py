@@ -1,6 +1,9 @@
 """Runs the server under CPython, on a serial port or standard input. Standard library only."""
 
+from __future__ import annotations  # for Python 3.9
+
 import argparse
+import fcntl
 import importlib
 import os
 import select
@@ -73,6 +76,15 @@ def _open_serial(path: str, baud: int) -> int:
     return device
 
 
+def _claim(folder: str, identity: int) -> None:
+    """Two servers of one model would each save over what the other has learned."""
+    lock = os.open(f"{folder}/hdcast-{identity:08x}.lock", os.O_CREAT | os.O_WRONLY, 0o644)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise OSError(f"a server already learns in {folder}; stop it, or set --state") from None
+
+
 def _parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Serve an exported hdcast model.")
     parser.add_argument("module", help="the name of the exported module")
@@ -91,6 +103,7 @@ def main() -> int:
     try:
         os.makedirs(options.state, exist_ok=True)
         module = importlib.import_module(options.module)
+        _claim(options.state, module.IDENTITY)
         device = _open_serial(options.port, options.baud) if options.port else None
         port = Port(0, 1) if device is None else Port(device, device)
         session = Session(module, options.state, options.model_file, SD_CARD)

@@ -75,6 +75,8 @@ class SerialTarget:
         if status.flags & protocol.FELL_BACK:
             self._note("found its saved state damaged, and fell back to the last good one")
         if not self._scratch:
+            if not transfer.is_state_of(self._model, status.state_crc):
+                self._note("carries on from what it has learned, which `hdcast pull` fetches")
             self._flush()  # so that a restart cannot go back to before these rows
             return status
         status = self._link.command(protocol.BEGIN_TRIAL)

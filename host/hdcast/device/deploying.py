@@ -12,14 +12,13 @@ from hdcast.device.link import Link
 from hdcast.device.ports import find_port
 from hdcast.device.remote import Remote
 from hdcast.device.survey import Survey, survey
-from hdcast.device.transfer import state_crc
+from hdcast.device.transfer import is_state_of, state_crc
 from hdcast.device.visit import visit
 from hdcast.errors import HdcastError
 from hdcast.model import Model
 from hdcast.running import Progress, silent
 from hdcast.simulator import Simulator
 from hdcast_firmware import protocol, store
-from hdcast_firmware.kernel.frame import FROZEN_AT
 
 _TEST_ROWS = 64
 _LIBRARY = "lib"
@@ -259,9 +258,7 @@ def _holds_nothing_new(name: str, found: Survey, model: Model) -> bool:
     if header is None:
         return False
     _, identity, *_, crc = header
-    frozen = model.state.copy()
-    frozen[FROZEN_AT] = 1
-    is_model = identity == model.identity and crc in (state_crc(model.state), state_crc(frozen))
+    is_model = identity == model.identity and is_state_of(model, crc)
     return is_model or stem == store.file_stem(identity, crc)
 
 

@@ -14,7 +14,7 @@ from hdcast.running import Words
 from hdcast_firmware import protocol
 from hdcast_firmware.kernel.frame import FROZEN_AT, SERIES_AT
 
-PATIENCE_SECONDS = 7.0  # for one request, retries included
+PATIENCE_SECONDS = 6.0  # for one request, retries included
 _RETRY_SECONDS = (0.1, 2.0)
 # Completes a row that the board is still waiting for, and spoils any half-typed number.
 _PADDING = b";" * 64 + b"\n"

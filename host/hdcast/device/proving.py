@@ -1,12 +1,12 @@
 """Running a module on a board against the simulator, before anything depends on it."""
 
-import zlib
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from hdcast.device.remote import Remote
+from hdcast.device.transfer import state_crc
 from hdcast.errors import HdcastError
 from hdcast.model import Model
 from hdcast.running import Progress, Words
@@ -49,6 +49,12 @@ def make_vectors(model: Model, count: int, rough: bool = True) -> Words:
     return rows
 
 
+def expected_crc(model: Model, rows: Words) -> int:
+    """Of the simulator's outputs for each row, followed by its final state."""
+    with Simulator(model) as simulator:
+        return state_crc(np.append(simulator.run(rows), simulator.state()))
+
+
 def stage_and_prove(
     remote: Remote,
     slot: str,
@@ -74,10 +80,8 @@ def stage_and_prove(
     remote.upload(files)
     progress(f"running {len(rows)} test rows on the board")
     result = remote.call("prove", slot, name, vectors, list(also_import))
-    with Simulator(model) as simulator:
-        expected = np.append(simulator.run(rows), simulator.state()).astype("<i4")
     return Proof(
-        identical=result["crc"] == zlib.crc32(expected.tobytes()),
+        identical=result["crc"] == expected_crc(model, rows),
         step_microseconds=np.array(result["step_us"], np.int32),
         import_microseconds=result["import_us"],
         free_ram=result["free_ram"],

@@ -12,7 +12,7 @@ from hdcast.device import layout
 from hdcast.device.ports import open_port, split_baud
 from hdcast.errors import HdcastError
 
-_PROMPT_SECONDS = 6.0
+_PROMPT_SECONDS = 4.5
 # mpremote can wait for ever on a board that has stopped answering.
 _CALL_SECONDS = 90
 _SLOWEST_BYTES_A_SECOND = 100

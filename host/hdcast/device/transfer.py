@@ -7,12 +7,21 @@ import numpy as np
 
 from hdcast.device.link import Link
 from hdcast.errors import HdcastError
+from hdcast.model import Model
 from hdcast.running import Progress, Words, silent
 from hdcast_firmware import protocol
+from hdcast_firmware.kernel.frame import FROZEN_AT
 
 
 def state_crc(words: Words) -> int:
     return zlib.crc32(words.astype("<i4").tobytes())
+
+
+def is_state_of(model: Model, crc: int) -> bool:
+    """Whether a board's state is the model's, apart from whether the last row was frozen."""
+    frozen = model.state.copy()
+    frozen[FROZEN_AT] = 1
+    return crc in (state_crc(model.state), state_crc(frozen))
 
 
 def read_state(link: Link, progress: Progress = silent) -> Words:

@@ -2,24 +2,21 @@
 
 import base64
 import tempfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import hdcast_boards
 from hdcast import modelfile
 from hdcast.device import with_saved_state
-from hdcast.device.proving import make_vectors
+from hdcast.device.proving import expected_crc, make_vectors
+from hdcast.device.transfer import state_crc
 from hdcast.errors import HdcastError
 from hdcast.exporting import check_name
 from hdcast.files import PathLike
 from hdcast.model import Model
 from hdcast.pi import folder, ssh
 from hdcast.running import Progress, silent
-from hdcast.simulator import Simulator
 from hdcast_boards import Board
 from hdcast_firmware.store import file_stem
 
@@ -98,13 +95,11 @@ def install_request(
     progress("compiling for 32-bit and 64-bit ARM")
     files = folder.folder_files(model, board, name)
     rows = make_vectors(model, _TEST_ROWS)
-    with Simulator(model) as simulator:
-        expected = np.append(simulator.run(rows), simulator.state())
     return request | {
         "files": {path: base64.b64encode(content).decode() for path, content in files.items()},
         "rows": base64.b64encode(rows.astype("<i4").tobytes()).decode(),
-        "crc": zlib.crc32(expected.astype("<i4").tobytes()),
-        "stem": file_stem(model.identity, zlib.crc32(model.state.astype("<i4").tobytes())),
+        "crc": expected_crc(model, rows),
+        "stem": file_stem(model.identity, state_crc(model.state)),
         "unit": unit,
         "serial_port": serial_port,
         "forget": False,
