@@ -29,8 +29,9 @@ def load_series(data: Path, name: str) -> Floats:
 
 
 def split(length: int) -> tuple[slice, slice]:
-    """The steps to train on and the steps to test on."""
-    return slice(0, int(length * 0.7)), slice(int(length * 0.7), int(length * 0.9))
+    """The steps to train on and to test on: the first 70% of the windows, and the next 20%."""
+    trained, tested = (WINDOW + int((length - WINDOW) * share) for share in (0.7, 0.9))
+    return slice(0, trained), slice(trained, tested)
 
 
 def noisy(clean: Floats, noise: str | None, seed: int) -> Floats:

@@ -73,6 +73,7 @@ def shared_library(model: Model, name: str, board: Board | None) -> bytes:
     target = ["-target", board.c_target] if board else []
     cpu = f"-mcpu={board.c_cpu if board else 'baseline'}"
     flags = [*target, cpu, "-O2", "-s", "-shared", "-fPIC", "-nostdlib", "-ffreestanding"]
+    flags.append("-fno-unwind-tables")  # on 32-bit ARM they would need a library
     return compile_c(library_source(model, name), flags)
 
 

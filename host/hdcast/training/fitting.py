@@ -59,7 +59,9 @@ def _grow(examples: Examples, dimensions: int, seed: int) -> Trial:
         moments = moments_of(examples, pool)
     importance = _importance((residuals**2).mean(0))
     first = kept_terms(examples)
-    return Trial(choose_path(pool, moments, PATH_PENALTY, importance, first, dimensions), moments)
+    # The errors of forecasts far ahead overlap, so the examples hold less evidence.
+    penalty = PATH_PENALTY * examples.data.blueprint.horizon**0.5
+    return Trial(choose_path(pool, moments, penalty, importance, first, dimensions), moments)
 
 
 def _splits(examples: Examples, seed: int) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:

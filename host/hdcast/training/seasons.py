@@ -20,7 +20,9 @@ def _strongest_repeats(readings: Words, longest: int) -> list[int]:
     spectrum = np.fft.rfft(np.clip(changes, -limit, limit), 2 * EXAMINED_STEPS)
     correlation = np.fft.irfft(np.abs(spectrum) ** 2)[: longest + 1]
     chance = 4 * correlation[0] / np.sqrt(present.sum())
-    ranked = np.argsort(-correlation[NEAR_LAGS:], kind="stable")[:3] + NEAR_LAGS
+    # Every multiple of a season repeats too, and a longer one must be clearly better.
+    discounted = correlation[NEAR_LAGS:] * np.arange(NEAR_LAGS, longest + 1) ** -0.1
+    ranked = np.argsort(-discounted, kind="stable")[:3] + NEAR_LAGS
     return [int(lag) for lag in ranked if correlation[lag] > max(chance, 0.05 * correlation[0])]
 
 

@@ -1,6 +1,7 @@
 """Ordering terms and dimensions by the error that they save for what they cost on the board."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from hdcast.limits import MAX_TERMS
+from hdcast.training.blueprint import ring_size
 from hdcast.training.examples import Examples
 from hdcast.training.recipe import Node, Recipe, Term
 
@@ -16,9 +18,11 @@ Floats = NDArray[np.float64]
 # What each part costs, roughly, as viper cycles for a learning step plus bytes of RAM.
 TERM_COST, SET_BIT_COST, DIMENSION_COST = 450, 260, 40
 BINDING_COST, CHANNEL_COST = 250, 600
+RING_COST, FREE_RING = 6, 32  # a word; a long ring also delays learning after each restart
 TERM_PENALTY_SHARE = 0.05  # a term spans all examples, so it needs less shrinking than a node
 # What a useless feature seems to save, in squared errors. A node is the best of many splits.
 TERM_LUCK, NODE_LUCK = 1.0, 12.0
+LEADING_TERMS = 10  # far ahead, nodes fit single events well enough to crowd out sound terms
 BLOCK = 4096
 
 
@@ -109,20 +113,23 @@ class Path:
 
 
 def _upkeep(pool: Pool) -> tuple[NDArray[Any], Floats]:
-    """Which inputs and channels each feature needs, and what each of those costs."""
-    index: dict[Any, int] = {}
-    needs = [
-        [
-            index.setdefault((kind, key), len(index))
-            for t in node
-            for kind, key in enumerate((t.binding, t.binding.channel))
-        ]
-        for node in pool.nodes
-    ]
+    """Which of the parts that features share each one needs, and what each of those costs."""
+
+    def ring(name: Any, depth: int) -> tuple[Any, int]:
+        size = ring_size(depth + 1)
+        return name, RING_COST * size * (size > FREE_RING)
+
+    needs = [[ring(term.signal.source, term.signal.depth)] for term in pool.terms]
+    for node in pool.nodes:
+        needs.append([])
+        for (channel, lag), _, _ in node:
+            needs[-1] += [((channel, lag), BINDING_COST), (channel, CHANNEL_COST)]
+            needs[-1] += [ring(channel.source, channel.depth), ring(("levels", channel), lag)]
+    index = {part: place for place, part in enumerate(dict.fromkeys(chain(*needs)))}
     matrix = np.zeros((len(pool), len(index)))
-    for row, columns in enumerate(needs, len(pool.terms)):
-        matrix[row, columns] = 1
-    return matrix, np.array([(BINDING_COST, CHANNEL_COST)[kind] for kind, _ in index], float)
+    for row, parts in zip(matrix, needs, strict=True):
+        row[[index[part] for part in parts]] = 1
+    return matrix, np.array([cost for _, cost in index], float)
 
 
 def choose_path(
@@ -150,6 +157,8 @@ def choose_path(
         # An input serves many dimensions, so the first to need it bears only part of its cost.
         gains = np.einsum("ij,ij->i", cross, cross) / left
         worth = np.maximum(gains - luck, gains * 1e-3) / (own + shared / 4)
+        if horizons > 1 and step < min(LEADING_TERMS, terms):
+            worth[terms:] = -1
         best = step if step < first else int(np.where(is_open, worth, -1).argmax())
         factor[step] = (moments.gram[best] - factor[:step, best] @ factor[:step]) / np.sqrt(
             left[best]
