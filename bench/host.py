@@ -1,6 +1,7 @@
 """Speed and memory on the host: python -m bench.host [--data DIR] [--rows N ...] [--series N ...]
 
-Commands run as fresh processes, start-up included, after the compiler's cache is warm.
+Commands run as fresh processes, start-up included. Times are of CPU, summed over threads and
+compilers, so that other work on the machine does not count.
 """
 
 import argparse
@@ -55,25 +56,24 @@ def make_log(folder: Path, rows: int, series: int) -> Path:
 
 
 def measure(command: Sequence[object]) -> tuple[float, float]:
-    """Seconds and peak megabytes of a command."""
+    """CPU seconds and peak megabytes of a command."""
     with tempfile.TemporaryFile() as errors:
-        began = time.perf_counter()
         child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors)
         _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - began
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode:
             errors.seek(0)
             raise RuntimeError(errors.read().decode().strip().splitlines()[-1])
+    seconds = usage.ru_utime + usage.ru_stime
     return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def best_time(work: Callable[[], object], repeats: int = 3) -> float:
     times = []
     for _ in range(repeats):
-        began = time.perf_counter()
+        began = time.process_time()
         work()
-        times.append(time.perf_counter() - began)
+        times.append(time.process_time() - began)
     return min(times)
 
 
@@ -85,9 +85,9 @@ def start_up(folder: Path) -> None:
     model = folder / "small.hdc"
     measure([*HDCAST, "train", make_log(folder, 2000, 1), "--target", "value", "-o", model])
     predict = [*HDCAST, "predict", model, make_log(folder, 100, 1)]
-    print_row(["Start-up, best of 5", "Seconds", "Target"], header=True)
-    print_row(["`hdcast --help`", f"{best_time(lambda: measure([*HDCAST, '-h']), 5):.2f}", "0.2"])
-    print_row(["`predict`, 100 rows", f"{best_time(lambda: measure(predict), 5):.2f}", "1"])
+    print_row(["Start-up, best of 5", "Seconds"], header=True)
+    for name, command in (("`hdcast --help`", [*HDCAST, "-h"]), ("`predict`, 100 rows", predict)):
+        print_row([name, f"{min(measure(command)[0] for _ in range(5)):.2f}"])
 
 
 def jobs(folder: Path, log: Path, series: int) -> dict[str, list[object]]:
@@ -101,7 +101,7 @@ def jobs(folder: Path, log: Path, series: int) -> dict[str, list[object]]:
         "`predict`": [*HDCAST, "predict", model, log],
         "`eval`": [*evaluate],
         "`eval --report`": [*evaluate, "--report", folder / "report.html", *on_board],
-        "`check --on sim`": [*HDCAST, "check", model, log, "--on", "sim"],
+        "`check`": [*HDCAST, "check", model, log, "--on", "emu:viper" if series == 1 else "sim"],
         "`info`": [*HDCAST, "info", model, *on_board],
         "`export`": [*HDCAST, "export", model, "-o", log.with_suffix(""), *on_board],
     }

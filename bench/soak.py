@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from bench.protocol import rmse
 from bench.studies import print_table
-from bench.unicorn_machine import UnicornMachine
 from hdcast import training
 from hdcast.emulator.bare import Words, emulate
+from hdcast.emulator.unicorn_machine import UnicornMachine
 from hdcast.logs import Log, Request, read_log
 from hdcast.model import Model
 from hdcast.simulator import Simulator

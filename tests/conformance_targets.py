@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import hdcast_boards
-from bench.unicorn_machine import UnicornMachine
 from hdcast.emulator.bare import emulate
+from hdcast.emulator.unicorn_machine import UnicornMachine
 from hdcast.exporting import c_header, module_binary
 from hdcast.simulator import Simulator
 from hdcast.toolchain import compile_c

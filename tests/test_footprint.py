@@ -10,7 +10,7 @@ import hdcast_boards
 from bench import on_firmware
 from hdcast import footprint
 from hdcast.emulator import cycles
-from hdcast.emulator.bare import BareKernel
+from hdcast.emulator.bare import BareKernel, emulate
 from hdcast.emulator.linking import KERNEL_AT, Linked
 from hdcast.errors import HdcastError
 from hdcast.targets import EMULATED, open_target
@@ -36,7 +36,6 @@ def test_an_emulated_target_carries_its_state_across_batches(on):
     with open_target(MODEL) as simulator, open_target(MODEL, on) as target:
         outputs = np.concatenate([target.run(part) for part in np.split(rows, [0, 1, 25])])
         assert np.array_equal(outputs, simulator.run(rows))
-        assert len(target.cycles) == 15
         assert np.array_equal(target.state(), simulator.state())
 
 
@@ -85,7 +84,7 @@ def test_the_mean_is_of_learning_steps_however_few_rows_the_model_keeps():
     model = random_model(Shape(dimensions=40, window=64))
     rows = rows_for(model, 400)
     kept = dataclasses.replace(model, notes={"sample_rows": rows[:30].tolist()})
-    with open_target(model, "emu:c") as target:
+    with emulate(model, "c") as target:
         target.run(rows)
         cold, warm = np.split(target.cycles, [model.program.shape.warm_up + 1])
     assert cold[1:].mean() < 0.9 * warm.mean()
@@ -95,7 +94,7 @@ def test_the_mean_is_of_learning_steps_however_few_rows_the_model_keeps():
 def test_a_sample_of_a_slow_models_steps_gives_their_mean():
     model = random_model(Shape(dimensions=512, window=4, horizon=4))
     rows = rows_for(model, 100)
-    with open_target(model, "emu:c") as target:
+    with emulate(model, "c") as target:
         target.run(rows)
         every = target.cycles[model.program.shape.warm_up + model.horizon :]
     assert every.sum() > cycles._BUDGET

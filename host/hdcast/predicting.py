@@ -82,7 +82,7 @@ def csv_text(model: Model, blocks: Iterable[Block]) -> Iterator[bytes]:
         unit = units[block.series][..., None]
         values = np.rint(_values(model, block) * unit) / unit + 0.0  # adding 0.0 turns -0.0 to 0.0
         lines = pl.DataFrame(values.reshape(block.series.size, -1), orient="row", nan_to_null=True)
-        texts, codes = _statuses(block)
+        texts, codes = _statuses(block.outputs[:, :, STATUS])
         lines.insert_column(_STATUS_FIELD, pl.Series("status", texts).gather(codes.ravel()))
         text = io.BytesIO()
         lines.write_csv(text, include_header=False)
@@ -98,21 +98,18 @@ def table(model: Model, blocks: Iterable[Block]) -> "pd.DataFrame":
     """The blocks as a DataFrame with the CSV's columns."""
     import pandas as pd
 
-    parts = list(blocks)
-    whole = Block(
-        np.concatenate([part.outputs for part in parts]),
-        np.concatenate([part.series for part in parts]),
-        parts[0].group_names,
-    )
-    values = _values(model, whole)
-    texts, codes = _statuses(whole)
+    # Block by block, since converting all at once takes several times the table's memory.
+    parts = [(_values(model, b), b.outputs[:, :, STATUS].copy(), b.group_names) for b in blocks]
+    value_parts, status_parts, (group_names, *_) = zip(*parts, strict=True)
+    values = np.concatenate(value_parts)
+    texts, codes = _statuses(np.concatenate(status_parts))
     status_type = pd.CategoricalDtype(texts)
     columns: list[Any] = []
     for group in range(codes.shape[1]):
         fields: list[Any] = list(values[:, group].T)
         fields.insert(_STATUS_FIELD, pd.Categorical.from_codes(codes[:, group], dtype=status_type))
         columns += fields
-    names = _column_names(model, whole.group_names)
+    names = _column_names(model, group_names)
     return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
 
 
@@ -134,9 +131,9 @@ def _values(model: Model, block: Block) -> NDArray[np.float64]:
     return model.from_fixed(block.outputs[:, :, _value_words(model)], block.series[..., None])
 
 
-def _statuses(block: Block) -> tuple[list[str], NDArray[np.int64]]:
+def _statuses(words: Words) -> tuple[list[str], NDArray[np.int64]]:
     """The status texts that occur, and which one each row and group has."""
-    shifted = np.maximum(block.outputs[:, :, STATUS], -1) + 1
+    shifted = np.maximum(words, -1) + 1
     occurs = np.bincount(shifted.ravel()) > 0
     texts = [
         status_text(code - 1) if code else "skipped" for code in np.flatnonzero(occurs).tolist()

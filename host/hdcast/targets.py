@@ -39,11 +39,12 @@ def open_target(model: "Model", on: str = "sim", scratch: bool = False) -> Targe
         return Simulator(model)
     if on in EMULATED:
         from hdcast.emulator.bare import emulate
+        from hdcast.emulator.unicorn_machine import UnicornMachine
         from hdcast.footprint import require_fit
 
         form = on.removeprefix("emu:")
         require_fit(model, hdcast_boards.load("pico"), form)
-        return emulate(model, form)
+        return emulate(model, form, UnicornMachine("pico"))
     if not on or on.lower().startswith(("emu", "sim")) or on in ("viper", "native", "c"):
         raise HdcastError(f"unknown target {on!r}; use sim, {', '.join(EMULATED)} or a serial port")
     from hdcast.device import SerialTarget

@@ -1,4 +1,4 @@
-"""Any ARM core under unicorn: many times faster than rp2040py, but blind to cycles."""
+"""Any ARM core under unicorn: about 25 times faster than rp2040py, but blind to cycles."""
 
 import unicorn
 from unicorn import arm64_const, arm_const
@@ -8,6 +8,7 @@ from hdcast.emulator.bare import FLASH_BYTES
 from hdcast.emulator.chip import FLASH_START, RAM_BYTES, RAM_START, STOPWATCH
 
 _EXIT_AT = FLASH_START + FLASH_BYTES - 4
+_TRANSLATED_BYTES = 64 << 20  # unicorn would reserve a gigabyte
 _CORES = {
     "Cortex-M0+": (unicorn.UC_MODE_THUMB, arm_const.UC_CPU_ARM_CORTEX_M0),
     "Cortex-M33": (unicorn.UC_MODE_THUMB, arm_const.UC_CPU_ARM_CORTEX_M33),
@@ -29,6 +30,7 @@ class UnicornMachine:
             self._cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, mode)
             self._cpu.ctl_set_cpu_model(model)
             self._stack, self._link = arm_const.UC_ARM_REG_SP, arm_const.UC_ARM_REG_LR
+        self._cpu.ctl_set_tcg_buffer_size(_TRANSLATED_BYTES)
         for start, size in ((FLASH_START, FLASH_BYTES), (RAM_START, RAM_BYTES), (STOPWATCH, 4096)):
             self._cpu.mem_map(start, size)
 
