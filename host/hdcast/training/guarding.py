@@ -1,6 +1,7 @@
 """Choosing the guard from noisy data alone, by replaying the data through the kernel."""
 
 import dataclasses
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -20,7 +21,9 @@ Floats = NDArray[np.float64]
 SCOUT_LAGS = 20
 SCOUT_BOUND = 1 << 16
 SCOUT_BITS = 9
-SCOUT_WEIGHT_MAX = 1.25
+SCOUT_SIGNALS = [Signal(TARGET), *(Signal(TARGET, lag, 0) for lag in range(1, SCOUT_LAGS))]
+SCOUT_TERMS = [BIAS, *(Term(signal, -SCOUT_BOUND, SCOUT_BOUND - 1) for signal in SCOUT_SIGNALS)]
+SCOUT_LIMITS = np.array([SCOUT_BOUND / BIAS.high] + [1.25] * SCOUT_LAGS)  # of the weights
 SCOUTED_STEPS = 20_000
 GATES = (1.5, 2, 3, 4, 6, 9, 14)  # in mean errors
 PATIENCES = (3, 8)
@@ -28,18 +31,29 @@ WIDE_GATE = 3  # times the largest change that lasted
 REQUIRED_GAIN = 0.07  # gating true readings does harm, so a narrow gate must clearly pay
 
 
-class Replayer:
-    """Runs a dataset through a frozen model of one series."""
+@cache
+def _scout_model(longest_gap: int) -> Model:
+    """Built with the largest values, so that the kernel's proof covers all that are put in."""
+    recipe, widest = Recipe(SCOUT_TERMS, SCOUT_LIMITS[None]), Errors.guessed(frame.SPREAD_MAX, 1)
+    blueprint, guard = Blueprint(longest_gap=longest_gap), Guard(None, None, 16)
+    model = quantize(recipe, blueprint, widest, guard, term_bits=SCOUT_BITS)
+    model.program.view(model.state, "tracks", "spread")[:] = 0
+    return model
 
-    def __init__(self, model: Model, data: Dataset) -> None:
-        self.simulator, self.data = Simulator(model), data
+
+class Scout:
+    """Runs a dataset through a frozen linear model of one fixed shape, so that one compiled
+    kernel serves every trial."""
+
+    def __init__(self, data: Dataset) -> None:
+        model = _scout_model(data.blueprint.longest_gap)
+        one_step = dataclasses.replace(data.blueprint, horizon=1)
+        self.simulator, self.data = Simulator(model), dataclasses.replace(data, blueprint=one_step)
         self.bridging = model.program.view(self.simulator.words, "bridging")
-        self.rows = np.zeros((len(data.readings), INPUTS_AT + len(model.inputs) + 1), np.int32)
+        self.weights = self.simulator.table("term_weights")
+        self.weights[:] = 0
+        self.rows = np.zeros((len(data.readings), INPUTS_AT + 1), np.int32)
         self.rows[:, frame.FROZEN_AT] = 1
-        self.rows[:, frame.TIME_AT] = (
-            MISSING if data.clock is None else data.clock % frame.TIME_WRAP
-        )
-        self.rows[:, INPUTS_AT:-1] = data.inputs[:, : len(model.inputs)]
         self.rows[:, -1] = data.readings
 
     def run(self, guard: Guard, errors: Errors) -> tuple[History, Floats]:
@@ -65,34 +79,17 @@ class Replayer:
         misses = np.where(present & ~is_first, readings - prediction.astype(float), np.nan)
         return History(values, trusted, age), misses
 
-
-class Scout(Replayer):
-    """A linear model of one fixed shape, so that one compiled kernel serves every trial."""
-
-    def __init__(self, data: Dataset) -> None:
-        signals = [Signal(TARGET), *(Signal(TARGET, lag, 0) for lag in range(1, SCOUT_LAGS))]
-        self.terms = [BIAS, *(Term(signal, -SCOUT_BOUND, SCOUT_BOUND - 1) for signal in signals)]
-        self.limits = np.array([SCOUT_BOUND / BIAS.high] + [SCOUT_WEIGHT_MAX] * len(signals))
-        blueprint = Blueprint(longest_gap=data.blueprint.longest_gap)
-        # Built with the largest values, the kernel's proof covers all that are put in later.
-        widest = Errors.guessed(frame.SPREAD_MAX, 1)
-        recipe = Recipe(self.terms, self.limits[None])
-        model = quantize(recipe, blueprint, widest, Guard(None, None, 16), term_bits=SCOUT_BITS)
-        model.program.view(model.state, "tracks", "spread")[:] = 0
-        one_step = dataclasses.replace(data.blueprint, horizon=1)
-        super().__init__(model, dataclasses.replace(data, blueprint=one_step))
-        self.weights = self.simulator.table("term_weights")
-        self.weights[:] = 0
-
     def examples(self, history: History) -> Examples:
         return usable_examples(self.data, history, SCOUTED_STEPS)[0]
 
     def fit(self, examples: Examples) -> Errors:
-        features, targets = examples.term_matrix(self.terms), examples.targets()
+        features, targets = examples.term_matrix(SCOUT_TERMS), examples.targets()
         gram = features @ features.T
         gram += np.diag(np.diag(gram) * 3 / len(targets) + 1)
         weights = np.linalg.solve(gram, features @ targets).ravel()
-        self.weights[:] = np.rint(np.ldexp(np.clip(weights, -self.limits, self.limits), SCOUT_BITS))
+        self.weights[:] = np.rint(
+            np.ldexp(np.clip(weights, -SCOUT_LIMITS, SCOUT_LIMITS), SCOUT_BITS)
+        )
         return Errors.of(targets - (weights @ features)[:, None], 0.9)
 
 
@@ -121,13 +118,13 @@ def _robust_loss(misses: Floats, size: float) -> float:
     return float(np.nanmean(np.log1p((misses / size) ** 2)))
 
 
-def best_guard(replayer: Replayer, errors: Errors, wide: Guard, size: float) -> tuple[Guard, float]:
+def _best_guard(scout: Scout, errors: Errors, wide: Guard, size: float) -> tuple[Guard, float]:
     """Search one side at a time, since many faults push readings only one way."""
     losses: dict[Guard, float] = {}
 
     def loss(guard: Guard) -> float:
         if guard not in losses:
-            losses[guard] = _robust_loss(replayer.run(guard, errors)[1], size)
+            losses[guard] = _robust_loss(scout.run(guard, errors)[1], size)
         return losses[guard]
 
     gates = [
@@ -172,7 +169,7 @@ def choose_guard(data: Dataset) -> tuple[Guard, History]:
         loss = (1 - REQUIRED_GAIN) * rival
         for _ in range(3):
             narrow_errors = scout.fit(scout.examples(history))
-            narrow, narrow_loss = best_guard(scout, narrow_errors, wide, size)
+            narrow, narrow_loss = _best_guard(scout, narrow_errors, wide, size)
             if narrow_loss > rival or narrow == wide:
                 break
             if narrow_loss < loss:

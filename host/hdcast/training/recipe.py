@@ -101,16 +101,17 @@ def term_bits_for(terms: Sequence[Term], weights: NDArray[np.float64]) -> int:
 
 def _word_order(nodes: Sequence[Node]) -> list[int]:
     """Put dimensions that test the same inputs in one word, so the other inputs can skip it."""
-    needs = [frozenset(test.binding for test in node) for node in nodes]
-    left = list(range(len(nodes)))
+    bindings = dict.fromkeys(test.binding for node in nodes for test in node)
+    bit_of = {binding: 1 << place for place, binding in enumerate(bindings)}
+    needs = [sum({bit_of[test.binding] for test in node}) for node in nodes]
+    left, absent = list(range(len(nodes))), -1
     order: list[int] = []
-    in_word: frozenset[Binding] = frozenset()
     while left:
         if len(order) % 32 == 0:
-            in_word = frozenset()
-        order.append(min(left, key=lambda index: len(needs[index] - in_word)))
+            absent = -1
+        order.append(min(left, key=lambda index: (needs[index] & absent).bit_count()))
         left.remove(order[-1])
-        in_word |= needs[order[-1]]
+        absent &= ~needs[order[-1]]
     return order
 
 

@@ -88,10 +88,10 @@ def moments_of(examples: Examples, pool: Pool) -> Moments:
     among_bits = np.zeros((len(bits), len(bits)))
     mixed = np.zeros((len(bits), len(dense)))
     for start in range(0, len(examples), BLOCK):
-        # Counts are exact in single precision; the terms, nearly collinear, need double.
+        # Single precision does for a block of bits; the terms, nearly collinear, need double.
         block = bits[:, start : start + BLOCK].astype(np.float32)
         among_bits += block @ block.T
-        mixed += block.astype(float) @ dense[:, start : start + BLOCK].T
+        mixed += block @ dense[:, start : start + BLOCK].T.astype(np.float32)
     among_dense = dense @ dense.T
     return Moments(
         np.block(

@@ -15,7 +15,7 @@ from hdcast.training.recipe import Binding, Node, Test
 LEAVES = 20
 RATE = 0.1  # low, so that the trees propose many variants to choose among
 SAMPLED_SHARE = 0.7
-MOST_SAMPLED = 20_000
+MOST_SAMPLED = 14_000
 # A split must be that much better if it needs a new input, or a new row of masks for one in use.
 NEW_INPUT_DISCOUNT, NEW_CUT_DISCOUNT = 0.4, 0.75
 
@@ -39,18 +39,18 @@ class Forest:
             [np.searchsorted(self.cuts[b.channel], examples.signal(*b), "right") for b in bindings],
             np.uint8,
         )
-        columns = self.levels.T + MOST_LEVELS * np.arange(len(bindings), dtype=np.int32)
-        starts = np.arange(len(examples) + 1, dtype=np.int32) * len(bindings)
-        self.one_hot = sparse.csr_array(
-            (np.ones(columns.size, np.complex64), columns.ravel(), starts),
-            shape=(len(examples), MOST_LEVELS * len(bindings)),
-        )
+        starts = MOST_LEVELS * np.arange(len(bindings), dtype=np.int32)
+        self.bins = np.ascontiguousarray(self.levels.T + starts)  # example by input
         self.discount = np.full((len(bindings), MOST_LEVELS), NEW_INPUT_DISCOUNT, np.float32)
         self.least_leaf = int(np.clip(len(examples) // 400, 3, 15))
 
     def _histogram(self, rows: NDArray[np.intp], residuals: NDArray[Any]) -> NDArray[Any]:
         """As complex numbers, one product gives both the sums and the counts."""
-        sums = self.one_hot[rows].T @ (residuals[rows] + 1j).astype(np.complex64)
+        bins, inputs = self.bins.take(rows, axis=0).ravel(), len(self.bindings)
+        ends = np.arange(0, len(bins) + 1, inputs, dtype=np.int32)
+        shape = MOST_LEVELS * inputs, len(rows)
+        one_hot = sparse.csc_array((np.ones(len(bins), np.complex64), bins, ends), shape)
+        sums = one_hot @ (residuals.take(rows) + np.complex64(1j))
         return sums.reshape(-1, MOST_LEVELS).cumsum(1)
 
     def _scored(self, leaf: _Leaf, weights: NDArray[Any]) -> _Leaf:
@@ -67,7 +67,7 @@ class Forest:
         """Return the smaller child of each split, and take part of the tree off `residuals`."""
         count = len(residuals)
         sampled = self.random.random(count) < min(SAMPLED_SHARE, MOST_SAMPLED / count)
-        aim, rows = residuals[:, horizon], np.flatnonzero(sampled)
+        aim, rows = np.ascontiguousarray(residuals[:, horizon]), np.flatnonzero(sampled)
         weights = self.discount * self.random.uniform(0.5, 1, (len(self.bindings), 1)).astype(
             np.float32
         )
@@ -80,23 +80,24 @@ class Forest:
             self.discount[index] = np.maximum(self.discount[index], NEW_CUT_DISCOUNT)
             self.discount[index, level] = 1
             threshold = int(self.cuts[binding.channel][level])
-            is_high = levels[leaf.rows] > level
+            is_high = levels.take(leaf.rows) > level
             small_is_high = bool(2 * is_high.sum() < len(is_high))
-            small = self._histogram(leaf.rows[is_high == small_is_high], aim)
+            small = self._histogram(leaf.rows.compress(is_high == small_is_high), aim)
             leaves = [each for each in leaves if each is not leaf]
             inside = members.pop(leaf.node)
-            inside_is_high = levels[inside] > level
+            inside_is_high = levels.take(inside) > level
             for reached, histogram in (
                 (small_is_high, small),
                 (not small_is_high, leaf.histogram - small),
             ):
                 node = _narrowed(leaf.node, Test(binding, threshold, reached))
-                child = _Leaf(node, leaf.rows[is_high == reached], histogram)
+                child = _Leaf(node, leaf.rows.compress(is_high == reached), histogram)
                 leaves.append(self._scored(child, weights))
-                members[node] = inside[inside_is_high == reached]
+                members[node] = inside.compress(inside_is_high == reached)
             nodes.append(leaves[-2].node)
         for inside in members.values():
-            residuals[inside] -= RATE * residuals[inside].mean(0)
+            part = residuals.take(inside, axis=0)
+            residuals[inside] = part - RATE * part.mean(0)
         return nodes
 
 
