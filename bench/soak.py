@@ -26,7 +26,7 @@ Steps = NDArray[np.int64]
 
 RECOVERY = 2000  # good readings allowed for recovering, and as many again are scored
 TOLERANCE = 1.1
-_CHUNK = 50_000
+_CHUNK = 250_000
 
 # The presets are kept small, so that 100 million of their steps take minutes.
 LEARNERS: dict[str, dict[str, Any]] = {
@@ -68,10 +68,11 @@ def trained(learner: str) -> Model:
 
 
 def abusive_rows(model: Model, abuse: str, count: int) -> Iterator[Words]:
-    """Chunks of rows. Only the first has a time, so the kernel's own clock runs, and wraps."""
-    real = model.rows(weather())
-    for start in range(0, count, _CHUNK):
-        steps = np.arange(start, min(start + _CHUNK, count))
+    """Growing chunks. Only the first row has a time, so the kernel's own clock runs, and wraps."""
+    real, done = model.rows(weather()), 0
+    while done < count:
+        steps = np.arange(done, min(done + min(max(2 * done, 100), _CHUNK), count))
+        done += len(steps)
         rows = real[steps % len(real)]
         rows[steps > 0, TIME_AT] = MISSING
         rows[:, -1] = ABUSES[abuse](rows[:, -1], steps).clip(INT_MIN, INT_MAX)
@@ -94,19 +95,28 @@ def saved_by_learning(model: Model, good: Words) -> float:
     return 1 - learning / late_error(model, rows)
 
 
+def recovery(abused: Model, fresh: Model) -> tuple[float, float]:
+    """The error ratio and the learning ratio of `Outcome`, for one state."""
+    good = fresh.rows(weather())[-2 * RECOVERY :]
+    simulator = Simulator(abused)
+    simulator.watch(good[:RECOVERY], [])
+    recovered = abused.with_state(simulator.words)
+    return (
+        late_error(abused, good) / late_error(fresh, good),
+        saved_by_learning(recovered, good) / saved_by_learning(fresh, good),
+    )
+
+
 def soak(model: Model, abuse: str, steps: int) -> Outcome:
-    simulator = Simulator(model)
+    """The worst recovery after any chunk: a short abuse can do more harm than a long one."""
+    simulator, ratios = Simulator(model), []
     for rows in abusive_rows(model, abuse, steps):
         simulator.watch(rows, [])
         if (invalid := model.program.first_invalid(simulator.words)) is not None:
             return Outcome(model.program.describe_word(invalid), np.nan, np.nan)
-    good = model.rows(weather())[-2 * RECOVERY :]
-    error_ratio = late_error(model.with_state(simulator.words), good) / late_error(model, good)
-    simulator.watch(good[:RECOVERY], [])
-    recovered = model.with_state(simulator.words)
-    return Outcome(
-        None, error_ratio, saved_by_learning(recovered, good) / saved_by_learning(model, good)
-    )
+        ratios.append(recovery(model.with_state(simulator.words), model))
+    errors, learning = zip(*ratios, strict=True)
+    return Outcome(None, max(errors), min(learning))
 
 
 def identical_arm_steps(model: Model, form: str, steps: int) -> int:

@@ -1,9 +1,11 @@
 """A short run of bench/soak.py, long enough for the clock to wrap."""
 
+import numpy as np
 import pytest
 
 from bench import soak
-from hdcast_firmware.kernel.frame import TIME_WRAP
+from hdcast.simulator import Simulator
+from hdcast_firmware.kernel.frame import MISSING, TIME_AT, TIME_WRAP
 
 STEPS = TIME_WRAP // 3600 + 10_000
 
@@ -18,3 +20,17 @@ def test_a_learner_recovers_from_abuse_and_still_learns(learner, abuse):
 @pytest.mark.parametrize("form", ["viper", "native", "c"])
 def test_arm_code_stays_identical_under_abuse(form):
     assert soak.identical_arm_steps(soak.trained("default"), form, 2500) == 2500
+
+
+@pytest.mark.parametrize("told_every", [1, 2000], ids=["given time", "own clock"])
+def test_the_clocks_wrap_changes_no_result(told_every):
+    model, week = soak.trained("default"), 7 * 86_400
+    assert model.program.shape.uses_calendar
+    rows = model.rows(soak.weather())[:2000]
+    times, outputs = rows[:, TIME_AT] - rows[0, TIME_AT] // week * week, []
+    for weeks in (0, -6):
+        rows[:, TIME_AT] = MISSING
+        rows[::told_every, TIME_AT] = (times[::told_every] + weeks * week) % TIME_WRAP
+        outputs.append(Simulator(model).run(rows))
+    assert times[-1] > 7 * week
+    assert np.array_equal(*outputs)
