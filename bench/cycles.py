@@ -1,70 +1,137 @@
-"""Cycles, memory and import time of the default mitv model on the emulated Pico.
+"""Cycles, memory and import time on the emulated Pico, and how near `hdcast info` comes to them.
 
-With HDCAST_PICO_UF2 set, the MicroPython forms are measured inside that firmware.
+The MicroPython forms are measured inside the firmware that HDCAST_PICO_UF2 names.
 """
 
 import argparse
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 import hdcast_boards
 from bench import on_firmware, protocol
+from bench.soak import weather
 from bench.studies import print_table
-from hdcast import footprint
-from hdcast.emulator.bare import Words
+from hdcast import footprint, training
+from hdcast.emulator.bare import BareKernel, Words, emulate
+from hdcast.emulator.linking import link_c
+from hdcast.exporting import c_header
 from hdcast.model import Model
 from hdcast_firmware.kernel.frame import FROZEN_AT
 
 PICO = hdcast_boards.load("pico")
-PEER_CYCLES = 56_200  # emlearn-micropython 0.10.1's linear regression: predict, then learn
+MODULE_FORMS = ("viper", "native")
+HEADER = ["Form", "Learning", "Worst", "Frozen", "`step` on floats", "RAM", "Flash"]
+_FLOAT_ENTRY = """
+typedef union { int32_t word; float real; } bits;
+int32_t entry(model_state *state, int32_t word) {
+    return (bits){.real = (float)model_step(state, (bits){.word = word}.real)}.word;
+}
+"""
 
 
-def estimates(model: Model, rows: Words) -> list[list[str]]:
-    table = []
-    for form, size in footprint.footprint(model, PICO).items():
-        learning = footprint.cycles(model, form, rows)
-        frozen = footprint.cycles(model, form, rows, frozen=True)
-        counts = (learning.mean, learning.worst, frozen.mean, size.ram, size.flash)
-        table.append([form, *(f"{count:,.0f}" for count in counts)])
-    return table
+def with_frozen(rows: Words) -> Words:
+    frozen = rows.copy()
+    frozen[:, FROZEN_AT] = 1
+    return frozen
 
 
-def measurements(image: Path, model: Model, rows: Words) -> list[list[str]]:
-    frozen_rows = rows.copy()
-    frozen_rows[:, FROZEN_AT] = 1
-    settled = slice(model.program.shape.warm_up + model.horizon, None)
-    table = []
-    for form in ("viper", "native"):
-        learning = on_firmware.step_cycles(image, model, form, rows)[settled]
-        frozen = on_firmware.step_cycles(image, model, form, frozen_rows)[settled]
-        floats = on_firmware.step_cycles(image, model, form, rows, "model.step(reading)")[settled]
-        heap = on_firmware.heap_bytes(image, model, form)
-        counts = (learning.mean(), learning.max(), frozen.mean(), floats.mean(), heap)
-        starts = 1000 * np.array(on_firmware.start_cycles(image, model, form)) / PICO.clock_hz
-        cells = [f"{count:,.0f}" for count in (*counts, *starts)]
-        table.append([form, *cells, f"{PEER_CYCLES / learning.mean():.1f}"])
-    return table
+def warm_mean(model: Model, cycles: NDArray[np.int64]) -> float:
+    return float(cycles[model.program.shape.warm_up + model.horizon :].mean())
+
+
+def step_cells(model: Model, form: str, ram: int, *runs: NDArray[np.int64]) -> list[str]:
+    learning, frozen, floats = (warm_mean(model, cycles) for cycles in runs)
+    counts = (learning, runs[0].max(), frozen, floats, ram, footprint.size(model, PICO, form).flash)
+    return [form, *(f"{count:,.0f}" for count in counts)]
+
+
+def bare_c(model: Model, rows: Words) -> list[str]:
+    float_rows = rows.copy()
+    float_rows[:, -1] = model.from_fixed(rows[:, -1]).astype(np.float32).view(np.int32)
+    on_floats = link_c(c_header(model, "model") + _FLOAT_ENTRY, PICO, runtime=True)
+    runs = []
+    for kernel, given in (
+        (emulate(model, "c"), rows),
+        (emulate(model, "c"), with_frozen(rows)),
+        (BareKernel(on_floats, model.state, outputs=0), float_rows),
+    ):
+        kernel.run(given)
+        runs.append(kernel.cycles)
+    return step_cells(model, "c", model.state.nbytes, *runs)
+
+
+def in_firmware(image: Path, model: Model, form: str, rows: Words) -> list[str]:
+    runs = (
+        on_firmware.step_cycles(image, model, form, rows),
+        on_firmware.step_cycles(image, model, form, with_frozen(rows)),
+        on_firmware.step_cycles(image, model, form, rows, "model.step(reading)"),
+    )
+    starts = on_firmware.start_cycles(image, model, form)
+    return [
+        *step_cells(model, form, on_firmware.heap_bytes(image, model, form), *runs),
+        *(f"{1000 * cycles / PICO.clock_hz:.0f}" for cycles in starts),
+        f"{on_firmware.allocated_bytes(image, model, form, rows):,}",
+    ]
+
+
+def other_models(data: Path) -> Iterator[tuple[str, Model, Words]]:
+    """Models of other shapes, each with rows that it was not trained on."""
+    log = weather()
+    early, late = log.take(slice(6000)), log.take(slice(6000, 7000))
+    for name, settings in (
+        ("weather, horizon 6", training.Settings(horizon=6)),
+        ("weather, RegHD", training.Settings(preset="reghd", dimensions=64, window=4)),
+    ):
+        model = training.train(early, settings)
+        yield name, model, model.rows(late)
+    inputs, targets = protocol.load_table(data, "airfoil")
+    taught, tested = next(protocol.folds(len(targets)))
+    log = protocol.table_log(inputs, targets)
+    model = training.train(log.take(taught), training.Settings(task="regress"))
+    yield "airfoil, regression", model, model.rows(log.take(tested))
+
+
+def info_errors(image: Path, name: str, model: Model, rows: Words) -> Iterator[list[str]]:
+    costs = footprint.measure(model, PICO)
+    for form in MODULE_FORMS:
+        cycles, cost = on_firmware.step_cycles(image, model, form, rows), costs[form]
+        measured = (
+            warm_mean(model, cycles),
+            cycles.max(),
+            on_firmware.heap_bytes(image, model, form),
+        )
+        pairs = zip((cost.mean_cycles, cost.worst_cycles, cost.ram), measured, strict=True)
+        yield [
+            f"{name}, {form}",
+            *(f"{true:,.0f} ({told / true - 1:+.1%})" for told, true in pairs),
+        ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=protocol.DATA)
-    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--steps", type=int, default=2000, help="of mitv's test readings")
     arguments = parser.parse_args()
     model, rows = protocol.mitv(arguments.data)
     rows = rows[: arguments.steps]
     values = protocol.load_series(arguments.data, "mitv")
     error = protocol.rmse(protocol.test_errors(model, values, values))
     print(f"mitv: RMSE {error:.4f} frozen, {model.notes['dimensions']} dimensions\n")
-    header = ["Form", "Learning", "Worst", "Frozen"]
-    print_table("Without firmware", [*header, "RAM", "Flash"], estimates(model, rows))
-    if image := os.environ.get("HDCAST_PICO_UF2"):
-        header += ["`step` on floats", "Heap", "Import, ms", "`Model()`, ms", "Times the peer"]
-        print_table("Inside stock MicroPython", header, measurements(Path(image), model, rows))
-    else:
+    print_table("Bare C", HEADER, [bare_c(model, rows)])
+    if not os.environ.get("HDCAST_PICO_UF2"):
         print("Set HDCAST_PICO_UF2 to measure inside stock MicroPython too.")
+        return
+    image = Path(os.environ["HDCAST_PICO_UF2"])
+    header = [*HEADER, "Import, ms", "`Model()`, ms", "Bytes allocated"]
+    table = [in_firmware(image, model, form, rows) for form in MODULE_FORMS]
+    print_table("Inside stock MicroPython", header, table)
+    cases = [("mitv", model, rows), *other_models(arguments.data)]
+    table = [line for case in cases for line in info_errors(image, *case)]
+    print_table("Measured, and the error of `info`", ["Model", "Mean", "Worst", "RAM"], table)
 
 
 if __name__ == "__main__":

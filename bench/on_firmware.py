@@ -56,3 +56,21 @@ def heap_bytes(image: PathLike, model: Model, form: str) -> int:
     """
     with _boot(image, model, form) as pico:
         return int(pico.run(program))
+
+
+def allocated_bytes(image: PathLike, model: Model, form: str, rows: Words) -> int:
+    """What `step_fixed` takes from the heap over all the rows."""
+    program = """
+import gc
+at = before = allocated = None
+gc.disable()
+before = gc.mem_alloc()
+while file.readinto(row):
+    for at in range(module.OUTPUTS_AT):
+        model.words[at] = row[at]
+    model.step_fixed(row[-1])
+allocated = gc.mem_alloc() - before
+print(allocated)
+"""
+    with _boot(image, model, form, rows.astype("<i4").tobytes()) as pico:
+        return int(pico.run(_SETUP + program, timeout=3600))
