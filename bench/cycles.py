@@ -104,7 +104,8 @@ def info_errors(image: Path, name: str, model: Model, rows: Words) -> Iterator[l
             cycles.max(),
             on_firmware.heap_bytes(image, model, form),
         )
-        pairs = zip((cost.mean_cycles, cost.worst_cycles, cost.ram), measured, strict=True)
+        estimates = np.array([cost.mean_cycles, cost.worst_cycles, cost.ram], float)
+        pairs = zip(estimates, measured, strict=True)
         yield [
             f"{name}, {form}",
             *(f"{true:,.0f} ({told / true - 1:+.1%})" for told, true in pairs),

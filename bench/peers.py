@@ -34,12 +34,10 @@ DATA_SETS = ("mitv", "ecf", "sft")
 TIMED_STEPS = 200
 NEAR_BEST = 1.15
 LMS_RATES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
+BUDGETS = (800, 1000, 1250, 1500, 2000, 2500, 3000, 4500, 8000)  # --max-cycles, for a learning step
 SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
     ("hdcast", "default"): {},
-    ("hdcast", "linear, 2 lags"): {"dimensions": 0, "window": 2},
-    ("hdcast", "linear"): {"dimensions": 0},
-    **{("hdcast", f"D = {size}"): {"dimensions": size} for size in (32, 64, 128)},
-    **{("hdcast", f"{most} cycles"): {"max_cycles": most, "form": "c"} for most in (1000, 2000)},
+    **{("hdcast", f"budget {most:,}"): {"max_cycles": most, "form": "c"} for most in BUDGETS},
     ("RegHD", ""): {"preset": "reghd"},
     ("KalmanHD", ""): {"preset": "kalmanhd"},
 }

@@ -91,7 +91,8 @@ def measure(model: Model, board: Board) -> dict[str, Cost]:
 def _remedy(model: Model, board: Board, form: str) -> str:
     factors = ((len(model.series) > 1, "fewer series"), (model.horizon > 1, "a shorter --horizon"))
     smaller = [advice for applies, advice in factors if applies] + ["fewer --dimensions"]
-    remedy = f"train with {' or '.join(smaller)}, or with --max-ram {board.usable_ram}"
+    last = "a shorter --window" if model.preset else f"--max-ram {board.usable_ram}"
+    remedy = f"train with {' or '.join(smaller)}, or with {last}"
     if form != "c" and model.state.nbytes <= board.usable_ram:
         remedy += ", or export it as C"
     return remedy

@@ -30,7 +30,7 @@ class UnicornMachine:
             self._cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, mode)
             self._cpu.ctl_set_cpu_model(model)
             self._stack, self._link = arm_const.UC_ARM_REG_SP, arm_const.UC_ARM_REG_LR
-        self._cpu.ctl_set_tcg_buffer_size(_TRANSLATED_BYTES)
+        self._cpu.ctl_set_tcg_buffer_size(_TRANSLATED_BYTES)  # type: ignore[attr-defined]
         for start, size in ((FLASH_START, FLASH_BYTES), (RAM_START, RAM_BYTES), (STOPWATCH, 4096)):
             self._cpu.mem_map(start, size)
 
