@@ -60,6 +60,21 @@ def series(data: Path, seeds: int) -> None:
             print(f"| | {label} |", " | ".join(f"{score:.3f}" for score in row), "|")
 
 
+def dropouts(data: Path, seeds: int) -> None:
+    """`--missing 0` also hides the true readings of 0. Here only the lost ones are missing."""
+    print("| Series | True zeros | RMSE, lost readings marked |\n|---|---|---|")
+    for name in SERIES_TARGETS:
+        clean, scores = protocol.load_series(data, name), []
+        for seed in range(seeds):
+            ramp = np.indices(clean.shape)[0].astype(float)
+            is_lost = protocol.noisy(ramp, protocol.NOISES[-1], seed) < ramp
+            seen = np.where(is_lost, np.nan, clean)
+            model = protocol.train_series(seen, seed=seed)
+            scores.append(protocol.rmse(protocol.test_errors(model, seen, clean)))
+        zeros = np.mean(clean[protocol.split(len(clean))[1]] == 0)
+        print(f"| {name} | {zeros:.1%} | {np.median(scores):.4f} |")
+
+
 def tables(data: Path, seeds: int) -> None:
     print("| Table | MSE (target) | Dimensions, largest |\n|---|---|---|")
     for name, target in TABLE_TARGETS.items():
@@ -112,7 +127,7 @@ def costs(data: Path, seeds: int) -> None:
 
 
 def main() -> None:
-    studies = {"series": series, "tables": tables, "costs": costs}
+    studies = {"series": series, "dropouts": dropouts, "tables": tables, "costs": costs}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", help=f"any of {', '.join(studies)}")
     parser.add_argument("--data", type=Path, default=protocol.DATA)

@@ -21,7 +21,7 @@ BINDING_COST, CHANNEL_COST = 250, 600
 RING_COST, FREE_RING = 6, 32  # a word; a long ring also delays learning after each restart
 TERM_PENALTY_SHARE = 0.05  # a term spans all examples, so it needs less shrinking than a node
 # What a useless feature seems to save, in squared errors. A node is the best of many splits.
-TERM_LUCK, NODE_LUCK = 1.0, 12.0
+TERM_LUCK, NODE_LUCK = 1.0, 20.0
 LEADING_TERMS = 10  # far ahead, nodes fit single events well enough to crowd out sound terms
 BLOCK = 4096
 

@@ -12,7 +12,7 @@ from hdcast.training.candidates import MOST_LEVELS
 from hdcast.training.examples import Examples
 from hdcast.training.recipe import Binding, Node, Test
 
-LEAVES = 20
+LEAST_LEAVES, MOST_LEAVES = 8, 20
 RATE = 0.1  # low, so that the trees propose many variants to choose among
 SAMPLED_SHARE = 0.7
 MOST_SAMPLED = 14_000
@@ -42,6 +42,7 @@ class Forest:
         starts = MOST_LEVELS * np.arange(len(bindings), dtype=np.int32)
         self.bins = np.ascontiguousarray(self.levels.T + starts)  # example by input
         self.discount = np.full((len(bindings), MOST_LEVELS), NEW_INPUT_DISCOUNT, np.float32)
+        self.most_leaves = np.clip(len(examples) ** 0.5 // 2.5, LEAST_LEAVES, MOST_LEAVES)
         self.least_leaf = int(np.clip(len(examples) // 400, 3, 15))
 
     def _histogram(self, rows: NDArray[np.intp], residuals: NDArray[Any]) -> NDArray[Any]:
@@ -72,9 +73,12 @@ class Forest:
             np.float32
         )
         leaves = [self._scored(_Leaf((), rows, self._histogram(rows, aim)), weights)]
-        members = {(): np.arange(count)}  # type: dict[Node, NDArray[np.intp]]
+        members: dict[Node, NDArray[np.intp]] = {(): np.arange(count)}
         nodes = []
-        while len(leaves) < LEAVES and (leaf := max(leaves, key=lambda each: each.gain)).gain > 0:
+        while len(leaves) < self.most_leaves:
+            leaf = max(leaves, key=lambda each: each.gain)
+            if leaf.gain <= 0:
+                break
             index, level = leaf.split
             binding, levels = self.bindings[index], self.levels[index]
             self.discount[index] = np.maximum(self.discount[index], NEW_CUT_DISCOUNT)
