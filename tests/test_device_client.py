@@ -18,7 +18,7 @@ from device_models import (
     rooms_model,
     simulate,
 )
-from unix_board import UnixBoard, null_modem
+from unix_board import REPL_KEYS, UnixBoard, null_modem
 
 from hdcast import modelfile
 from hdcast.device import SerialTarget, deploy, link, ports, pull, remote, visit
@@ -164,13 +164,13 @@ def test_a_pulled_cable_stops_it_and_says_how_far_it_got(board, case, monkeypatc
         assert np.array_equal(target.run(rows[25:]), expected[25:])
 
 
-@pytest.mark.parametrize("keys", [b"\r\x03", b"\r\x03\r\x01"])
-def test_a_board_left_in_either_repl_is_restarted_with_its_learning(board, keys):
+@pytest.mark.parametrize("repl", REPL_KEYS)
+def test_a_board_left_in_any_repl_is_restarted_with_its_learning(board, repl):
     model = rooms_model()
     with serial.Serial(board.port, timeout=30) as port:
         port.write(b"21.5 series=hall\n")
         assert b"forecast=" in port.read_until(b"status=")
-        port.write(keys)
+        port.write(REPL_KEYS[repl])
         assert b"its state is saved" in port.read_until(b">>> ")
     board.ignore_newlines_until_reset()
     assert not np.array_equal(pull(board.port).state, model.state)

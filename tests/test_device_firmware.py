@@ -2,17 +2,23 @@
 
 import random
 import re
+import subprocess
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from device_fuzz import random_lines
 from device_models import plain_model, rooms_model, row_frames, simulate
+from unix_board import REPL_KEYS
 
 import hdcast_boards
 from hdcast.device import SerialTarget, board_files, deploy, pull, time_board, with_saved_state
+from hdcast.device.link import Link
 from hdcast.device.proving import make_vectors
 from hdcast.errors import HdcastError
+from hdcast_firmware import protocol
 
 pytestmark = pytest.mark.firmware
 PICO = hdcast_boards.load("pico")
@@ -79,17 +85,36 @@ def test_an_idle_board_saves_by_itself(boot_pico, line):
         time.sleep(0.2)
 
 
-@pytest.mark.parametrize("keys", [b"\x03", b"\x03\r\x01"])
-def test_a_board_left_in_either_repl_is_restarted_with_its_learning(boot_pico, keys):
+@pytest.mark.parametrize("repl", REPL_KEYS)
+def test_a_board_left_in_any_repl_is_restarted_with_its_learning(boot_pico, repl):
     model = plain_model()
     pico = boot_pico(board_files(model, "model", PICO, "native"))
     rows = make_vectors(model, 1, rough=False)
     pico.usb.read_until(b"try: help")
     pico.usb.write(row_frames(rows)[0])
     pico.usb.read_until(b";\n")
-    pico.usb.write(keys)
+    pico.usb.write(b"\x03")
     pico.usb.read_until(b">>> ")
+    pico.usb.write(REPL_KEYS[repl])
     assert np.array_equal(pull(pico.port).state, simulate(model, rows)[1])
+
+
+def test_typing_garbage_and_half_a_row_leave_mpremote_a_way_in(boot_pico):
+    model = rooms_model()
+    pico = boot_pico(board_files(model, "model", PICO, "native"))
+    pico.usb.read_until(b"try: help")
+    pico.usb.write(random_lines(model, random.Random(0), 150).replace(b"\x03", b""))
+    pico.usb.write(b"\n" + b";" * 64 + b"\nreset yes\n21.5 1 shut series=hall\nhelp\n")
+    pico.usb.read_until(b"ok reset\r\n")
+    forecast = re.search(rb"forecast=([\d.]+),", pico.usb.read_until(b"save reset"))[1]
+    assert float(forecast) == pytest.approx(21.5, abs=5)
+    with Link(pico.port) as link:
+        sequence = link.command(protocol.STATUS).sequence
+    whole, cut = row_frames(make_vectors(model, 2), sequence + 1)
+    pico.usb.write(whole + cut[:9])
+    pico.usb.read_until(b";\n")
+    command = [sys.executable, "-m", "mpremote", "connect", pico.port, "ls"]
+    assert b"main.py" in subprocess.check_output(command, timeout=60)
 
 
 def test_time_board_runs_both_forms(boot_pico):

@@ -7,6 +7,8 @@ import threading
 import tty
 from contextlib import contextmanager, suppress
 
+REPL_KEYS = {"plain": b"\r\x03", "raw": b"\r\x03\r\x01", "upload": b"\r\x03\r\x01\x05A\x01x = ("}
+
 
 class UnixBoard:
     """Runs main.py and then the REPL in `folder`, behind the pty that `port` links to.

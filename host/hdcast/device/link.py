@@ -21,8 +21,9 @@ _PADDING = b";" * 64 + b"\n"
 _LONGEST_LINE = 1 << 16
 _FRAME = re.compile(rb":([A-Za-z])((?:[0-9a-f]{2}){6,});$")
 _PROMPT = b">>> "
-# A board's REPL ends a line only at a carriage return, and a killed mpremote leaves it raw.
-_SHOW_PROMPT = b"\r\x02"
+# Ends the upload of a killed mpremote, then the REPL's line, then the raw REPL. Unlike Ctrl-C, it
+# does not stop a user's own program.
+_SHOW_PROMPT = b"\x04\r\x02"
 _SOFT_RESET, _SOFT_RESET_DONE = b"\x03\x04", b"soft reboot"
 _READY = protocol.READY.encode()
 
