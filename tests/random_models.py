@@ -94,6 +94,7 @@ def random_model(shape):
         "term_weights": term_weights.astype(np.int16),
         "bit_weights": random.integers(-999, 999, horizon * 32 * encoder["words"], np.int32),
         "learner": (np.c_[[200_000, 20, 3000]] // np.arange(1, horizon + 1)).astype("i4").ravel(),
+        "profile": random.integers(-900, 900, shape.series * season, np.int32),
         "profile_weights": random.integers(0, 257, horizon if season else 0, np.int32),
         **encoder_tables,
     }

@@ -90,21 +90,33 @@ class Levels:
         frame, c, s = self.frame, self.c, self.frame.s
         deviation = moves = 0
         if s.clock[0] != NO_CLOCK:
+            trained = c.profile.reshape(c.series_count, c.season)[s.selected[0]]
             slot = s.slot[0] = (s.clock[0] + c.season_phase) // c.period % c.season
-            usual = s.usual[0] = s.profile[slot]
+            usual = s.usual[0] = (trained + s.profile_corrections)[slot]
             deviation = saturate(frame.past(0) - usual, 30)
             if s.replaced[0] != c.longest_gap:
-                size, capped = s.deviation_size[0] // 256, saturate(deviation, 21)
-                s.deviation_size[0] += abs(capped) - size
-                shares = np.arange(c.season) % c.day == slot % c.day
-                shares = shares * (1 + (np.arange(c.season) == slot))
-                step = rounded(clip(capped, -3 * size, 3 * size), 4)
-                s.profile[:] = saturate(s.profile + shares * step, 30)
-            coming = s.profile.take(slot + 1 + np.arange(c.horizon), mode="wrap")
-            moves = rounded(saturate(coming - usual, 21) * c.profile_weights, 8)
+                self._adapt_profile(slot, deviation)
+            coming = np.roll(trained + s.profile_corrections, -slot - 1)
+            moves = saturate(np.resize(coming, c.horizon) - usual, 21)
+            moves = rounded(moves * c.profile_weights, 8)
         if c.rings[-1].size:
             frame.push(s.history, c.rings[-1], deviation)
         return moves
+
+    def _adapt_profile(self, slot, deviation):
+        c, fit, corrections = self.c, self.frame.s.profile_fit, self.frame.s.profile_corrections
+        now = saturate(np.array([deviation, deviation + corrections[slot]]), 21)
+        with_them, without = abs(now) // 4 + abs(now - [fit.corrected[0], fit.trained[0]])
+        harm = fit.harm[0] - fit.harm[0] // 128 + with_them - 5 * without // 4
+        fit.harm[0], fit.corrected[0], fit.trained[0] = clip(harm, -(2**29), 0), *now
+        if harm > 0:
+            corrections[:] = 0
+            return
+        size, slots = fit.size[0] // 128, np.arange(c.season)
+        fit.size[0] += abs(now[0]) - size
+        shares = (slots % c.day == slot % c.day) * (1 + (slots == slot))
+        step = rounded(clip(now[0], -3 * size, 3 * size), 4)
+        corrections[:] = saturate(corrections + shares * step, 29)
 
     def _encode(self):
         frame, c, s = self.frame, self.c, self.frame.s

@@ -1,4 +1,8 @@
-"""The usual reading at each time of the day or the week, which all horizons share."""
+"""The usual reading at each time of the day or the week, which all horizons share.
+
+The trained profile is a table. The board learns corrections to it, and drops them once they
+clearly hurt, as after a sensor's fault.
+"""
 
 from typing import Protocol
 
@@ -7,6 +11,7 @@ from hdcast_firmware.kernel.history import remember
 from hdcast_firmware.kernel.language import (
     Array,
     Field,
+    Lane,
     clamp,
     ints,
     larger,
@@ -17,9 +22,17 @@ from hdcast_firmware.kernel.language import (
 
 RATE_BITS = 4  # a reading moves its time of every day by this share, and its own slot twice
 ODD_DEVIATION = 3  # times the mean: a holiday moves the profile no more than that would
-SIZE_BITS = 8  # of that mean's fraction, and of the steps that it spans
+SIZE_BITS = 7  # of a moving mean's fraction, and of the steps that it spans
 WEIGHT_BITS = 8
 MOVE_LIMIT = 1 << 20
+USUAL_LIMIT = 1 << 28
+
+
+class Fit(Protocol):
+    size: int
+    harm: int
+    corrected: int
+    trained: int
 
 
 class Profiled(Frame, Protocol):
@@ -28,23 +41,32 @@ class Profiled(Frame, Protocol):
     day: int  # periods in a day
     season_phase: int  # ticks to add to the clock, so that readings fall in mid-slot
     # Tables
+    profile: Array  # by series, then by slot
     profile_weights: Array  # by horizon, Q8
     # State: see `fields`
     slot: int
     usual: int
-    deviation_size: int
-    profile: Array
+    profile_fit: Array
+    profile_corrections: Array
 
 
 def fields(m: Profiled) -> list[Field]:
     if not m.season:
         return []
-    value, size = ints(LOWEST, LIMIT), ints(0, LIMIT)
+    last = [Lane(name, -MOVE_LIMIT, MOVE_LIMIT - 1) for name in ("corrected", "trained")]
+    fit = (Lane("size", 0, LIMIT), Lane("harm", LOWEST, 0), *last)
+    correction = ints(-USUAL_LIMIT, USUAL_LIMIT - 1)
     return [
         Field("slot", ints(0, m.season - 1), "the newest reading's place in the season"),
-        Field("usual", value, "the profile there, before that reading"),
-        Field("deviation_size", size, "the mean distance from it, Q8", per_series=True),
-        Field("profile", value, "the usual reading in each slot", m.season, per_series=True),
+        Field("usual", ints(LOWEST, LIMIT), "the profile there, before that reading"),
+        Field(
+            "profile_fit",
+            fit,
+            "mean deviation and harm by corrections, Q7; the last deviation with and without them",
+            1,
+            per_series=True,
+        ),
+        Field("profile_corrections", correction, "by slot", m.season, per_series=True),
     ]
 
 
@@ -62,18 +84,46 @@ def slot_at(m: Profiled, ticks: int) -> int:
     return clamp(slot, 0, m.season - 1)
 
 
+def usual_at(m: Profiled, slot: int) -> int:
+    return m.profile[m.selected * m.season + slot] + m.profile_corrections[slot]
+
+
+def misfit(deviation: int, previous: int) -> int:
+    """The next forecast rests on the change of the deviation, and later ones on its level."""
+    return (magnitude(deviation) >> 2) + magnitude(deviation - previous)
+
+
+def harm_done(fit: Fit, corrected: int, trained: int) -> int:
+    """Above 0 once corrections have lately added a quarter to the misfit."""
+    without = misfit(trained, fit.trained)
+    harm = fit.harm
+    harm += misfit(corrected, fit.corrected) - without - (without >> 2) - (harm >> SIZE_BITS)
+    fit.harm = clamp(harm, LOWEST, 0)
+    fit.corrected = corrected
+    fit.trained = trained
+    return harm
+
+
 def adapt(m: Profiled, slot: int, deviation: int) -> None:
+    fit = m.profile_fit[0]
+    trained = clamp(deviation + m.profile_corrections[slot], -MOVE_LIMIT, MOVE_LIMIT - 1)
     deviation = clamp(deviation, -MOVE_LIMIT, MOVE_LIMIT - 1)
-    size = m.deviation_size
-    m.deviation_size = clamp(size + magnitude(deviation) - (size >> SIZE_BITS), 0, LIMIT)
-    bound = (size >> SIZE_BITS) * ODD_DEVIATION
-    step = shift_to_nearest(larger(smaller(deviation, bound), -bound), RATE_BITS)
-    # The loop comes round to the slot where it began.
-    for _ in range(m.season // m.day + 1):
-        m.profile[slot] = clamp(m.profile[slot] + step, LOWEST, LIMIT)
-        slot += m.day
-        if slot >= m.season:
-            slot -= m.season
+    harm = harm_done(fit, deviation, trained)
+    if harm > 0:
+        for each in range(m.season):
+            m.profile_corrections[each] = 0
+    else:
+        size = fit.size
+        fit.size = clamp(size + magnitude(deviation) - (size >> SIZE_BITS), 0, LIMIT)
+        bound = (size >> SIZE_BITS) * ODD_DEVIATION
+        step = shift_to_nearest(larger(smaller(deviation, bound), -bound), RATE_BITS)
+        # The loop comes round to the slot where it began.
+        for _ in range(m.season // m.day + 1):
+            correction = m.profile_corrections[slot] + step
+            m.profile_corrections[slot] = clamp(correction, -USUAL_LIMIT, USUAL_LIMIT - 1)
+            slot += m.day
+            if slot >= m.season:
+                slot -= m.season
 
 
 def follow(m: Profiled, newest: int) -> None:
@@ -81,7 +131,7 @@ def follow(m: Profiled, newest: int) -> None:
     deviation = 0
     if m.clock != NO_CLOCK:
         slot = slot_at(m, m.clock + m.season_phase)
-        usual = m.profile[slot]
+        usual = usual_at(m, slot)
         m.slot = slot
         m.usual = usual
         deviation = clamp(newest - usual, LOWEST, LIMIT)
@@ -99,7 +149,7 @@ def usual_move(m: Profiled, ahead: int) -> int:
         for bit in reversed(range((m.horizon // m.season + 1).bit_length())):
             if slot >= m.season << bit:
                 slot -= m.season << bit
-        move = m.profile[clamp(slot, 0, m.season - 1)] - m.usual
+        move = usual_at(m, clamp(slot, 0, m.season - 1)) - m.usual
         move = clamp(move, -MOVE_LIMIT, MOVE_LIMIT - 1)
         move = shift_to_nearest(move * m.profile_weights[ahead], WEIGHT_BITS)
     return move

@@ -147,8 +147,7 @@ def guard_and_learn(m: Frame, reading: int, expected: int) -> int:
         m.replaced = 0
         judge_bridge(m, reading - expected)
         if replaced == m.longest_gap:
-            m.age = 0
-            return reading
+            m.age = 0  # start again; with no age, nothing is learned below
     for ahead in range(m.horizon):
         if m.age > ahead:
             track_error(m, ahead, reading)

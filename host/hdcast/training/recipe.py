@@ -211,6 +211,7 @@ def quantize(
     for name, values in (
         ("term_weights", np.ldexp(recipe.term_weights.T, term_bits)),
         ("bit_weights", np.clip(bit_weights, -limit, limit)),
+        ("profile", np.clip(usual.readings, -profile.USUAL_LIMIT, profile.USUAL_LIMIT - 1)),
         ("profile_weights", np.ldexp(usual.weights, profile.WEIGHT_BITS)),
         ("learner", variances),
     ):
@@ -227,10 +228,9 @@ def quantize(
         has_profile=bool(usual.season),
     )
     if usual.season:
-        readings = np.clip(np.rint(usual.readings), frame.LOWEST, frame.LIMIT)
-        model.program.view(model.state, "profile")[:] = readings.ravel()
         size = round(min(usual.deviation_size, profile.MOVE_LIMIT) * (1 << profile.SIZE_BITS))
-        model.program.view(model.state, "deviation_size")[:] = size
+        model.program.view(model.state, "profile_fit", "size")[:] = size
+        model.program.view(model.state, "profile_fit", "harm")[:] = -size // 4
     start = tables["learner"].reshape(len(learner), -1)[levels.START_VARIANCE]
     for cells in ("term_cells", "bit_cells"):
         by_horizon = model.program.view(model.state, cells, "variance")
