@@ -24,7 +24,8 @@ _PROMPT = b">>> "
 # Ends the upload of a killed mpremote, then the REPL's line, then the raw REPL. Unlike Ctrl-C, it
 # does not stop a user's own program.
 _SHOW_PROMPT = b"\x04\r\x02"
-_SOFT_RESET, _SOFT_RESET_DONE = b"\x03\x04", b"soft reboot"
+_SOFT_RESET = b"\x03\x02\x04"  # out of the raw REPL first, where it would skip main.py
+_SOFT_RESET_DONE = b"soft reboot"
 _READY = protocol.READY.encode()
 
 _REASONS = {
