@@ -25,6 +25,7 @@ MOST_EXAMPLES = 100_000
 USUAL_DIMENSIONS = {"forecast": 256, "regress": 768}
 USUAL_COST = {"forecast": 24_000, "regress": 100_000}
 BUDGETED_DIMENSIONS = 1024
+CODE_BYTES = 28_000  # ample for a viper kernel of the usual cost
 TOLERANCE = 0.0001  # of squared error: what a smaller model may give away
 
 
@@ -81,6 +82,21 @@ def _overrun(model: Model, settings: Settings) -> str | None:
     return None
 
 
+def _within_memory(draft: Draft, size: int, settings: Settings) -> int:
+    """Every horizon has its own weights, so far horizons can outgrow the board. If no size fits,
+    the model may be meant for the host, and export says what to reduce."""
+    room = hdcast_boards.load(settings.board).usable_ram - CODE_BYTES
+
+    def overflows(size: int) -> bool:
+        model = draft.model(size)
+        return model.state.nbytes + len(model.program.table_bytes) > room
+
+    if settings.horizon == 1 or not overflows(size):
+        return size
+    fitting = bisect_right(range(1, size), False, key=overflows)
+    return draft.fit.best_size(fitting, TOLERANCE) if fitting else size
+
+
 def chosen_size(draft: Draft, settings: Settings, progress: Progress) -> int:
     path = draft.fit.final.path
     if settings.max_cycles or settings.max_ram:
@@ -97,7 +113,7 @@ def chosen_size(draft: Draft, settings: Settings, progress: Progress) -> int:
     allowed = int(np.searchsorted(path.costs, USUAL_COST[settings.task]))
     best = draft.fit.best_size(allowed, TOLERANCE)
     if settings.dimensions is None:
-        return best
+        return _within_memory(draft, best, settings)
     return int(np.flatnonzero(path.order >= len(path.pool.terms)).max(initial=best - 1)) + 1
 
 

@@ -84,14 +84,14 @@ class Fit:
 
     final: Trial
     trials: list[Trial]
-    losses: Floats  # by size: held-out squared error
+    losses: Floats  # by size: relative squared error, up to a constant
     penalties: Floats  # size by horizon: the one that gave it
     least_size: int
 
     def best_size(self, allowed: int, tolerance: float) -> int:
         """The smallest size up to `allowed` whose loss is within `tolerance` of the best."""
         losses = self.losses[: allowed + 1]
-        return int(np.argmax(losses <= losses.min() * (1 + tolerance)))
+        return int(np.argmax(losses <= losses.min() + tolerance))
 
     def recipe(self, size: int, trial: Trial | None = None) -> Recipe:
         trial = trial or self.final
@@ -141,4 +141,6 @@ def fit(examples: Examples, dimensions: int, seed: int, progress: Progress) -> F
     sizes = np.arange(len(final.path.order) + 1)
     total = np.sum([each[:, np.minimum(sizes, each.shape[1] - 1)] for each in errors], axis=0)
     losses = total.min(0) @ _importance(total.min((0, 1)))
+    # The held-out time may be an odd one, so terms that clearly helped before it have a say too.
+    losses = losses / max(losses.min(), 1e-12) - np.append(0, final.path.savings)
     return Fit(final, trials, losses, np.take(PENALTIES, total.argmin(0)), kept_terms(examples))

@@ -110,6 +110,7 @@ class Path:
     pool: Pool
     order: NDArray[np.intp]
     costs: Floats  # of each start, estimated
+    savings: Floats  # of each start: the share of squared error that its terms clearly save
 
 
 def _upkeep(pool: Pool) -> tuple[NDArray[Any], Floats]:
@@ -149,7 +150,7 @@ def choose_path(
     cross = moments.cross * np.sqrt(importance)
     factor = np.zeros((min(terms, MAX_TERMS) + min(len(pool.nodes), most_nodes), len(pool)))
     is_open = np.ones(len(pool), bool)
-    order, costs, nodes = [], [], 0
+    order, costs, savings, nodes = [], [], [], 0
     shared = needs @ upkeep / horizons
     for step in range(len(factor)):
         is_open[terms:] &= nodes < most_nodes
@@ -168,11 +169,12 @@ def choose_path(
         is_open[best] = False
         order.append(best)
         costs.append(own[best] + shared[best])
+        savings.append(max(gains[best] - NODE_LUCK, 0) / moments.count if best < terms else 0)
         nodes += best >= terms
         if shared[best]:
             upkeep = upkeep * (1 - needs[best])
             shared = needs @ upkeep / horizons
-    return Path(pool, np.array(order, np.intp), np.cumsum(costs))
+    return Path(pool, np.array(order, np.intp), np.cumsum(costs), np.cumsum(savings))
 
 
 def squared_errors(path: Path, fitted: Moments, held_out: Moments, penalty: float) -> Floats:
