@@ -141,6 +141,17 @@ def test_it_stops_if_the_board_goes_back_to_before_the_run(board, case):
             target.run(rows[15:])
 
 
+def test_pull_says_when_the_board_fell_back(board, case, capsys):
+    model, rows, _, _ = case
+    with SerialTarget(model, board.port) as target:
+        target.run(rows)
+    (saved,) = board.folder.glob("hdcast/*.state")
+    saved.write_bytes(b"damaged")
+    board.power_cycle()
+    assert np.array_equal(pull(board.port).state, model.state)
+    assert "damaged, and fell back" in capsys.readouterr().err
+
+
 def test_a_scratch_run_stops_if_the_board_restarts(board, case):
     model, rows, _, _ = case
     with SerialTarget(model, board.port, scratch=True) as target:

@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from commands import refusal, succeed
@@ -151,6 +152,26 @@ def test_failures_leave_the_old_model(target):
         ssh.ask(target.host, request | {"crc": 0}, (), target.config)
     assert (target.home / UNIT).read_text() == unit
     assert_array_equal(pulled(target).state, state)
+
+
+def test_pull_skips_a_damaged_state_and_says_so(target, capsys):
+    model = plain_model()
+    deploy(target, model)
+    state = learn(target, model)
+    (newest,) = target.home.rglob("*.state")
+    newest.rename(newest.with_suffix(".previous"))
+    newest.write_bytes(b"damaged")
+    assert_array_equal(pulled(target).state, state)
+    assert "damaged" in capsys.readouterr().err
+
+
+def test_pull_does_not_stop_a_server_that_could_not_save(target, monkeypatch, capsys):
+    deploy(target, plain_model(), service=True)
+    monkeypatch.setenv("HOME", str(target.home))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=4096))
+    monkeypatch.setattr(installer, "_systemctl", lambda *_: pytest.fail("it was restarted"))
+    installer.answer(deploying._request("fetch", "model"))
+    assert "too full" in capsys.readouterr().out
 
 
 def test_a_users_own_unit_is_left_alone(target):

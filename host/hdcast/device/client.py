@@ -1,6 +1,5 @@
 """A board on a serial port, as a target."""
 
-import sys
 import zlib
 from collections import deque
 from typing import Self
@@ -71,12 +70,10 @@ class SerialTarget:
             self._link.close()
 
     def _begin(self) -> Status:
-        status = self._check_model(self._link.command(protocol.QUIT_TRIAL))
-        if status.flags & protocol.FELL_BACK:
-            self._note("found its saved state damaged, and fell back to the last good one")
+        status = self._check_model(self._link.begin())
         if not self._scratch:
             if not transfer.is_state_of(self._model, status.state_crc):
-                self._note("carries on from what it has learned, which `hdcast pull` fetches")
+                self._link.note("carries on from what it has learned, which `hdcast pull` fetches")
             self._flush()  # so that a restart cannot go back to before these rows
             return status
         status = self._link.command(protocol.BEGIN_TRIAL)
@@ -97,7 +94,7 @@ class SerialTarget:
         try:
             self._link.command(protocol.FLUSH)
         except Refused:
-            self._note("cannot save what it learns; free some of its filesystem")
+            self._link.note("cannot save what it learns; free some of its filesystem")
 
     def _step(self, row: Words) -> bytes:
         sequence = (self._sequence + 1) & protocol.SEQUENCE_MASK
@@ -129,7 +126,7 @@ class SerialTarget:
                 return False
             if forgotten > len(self._recent):
                 raise self._lost("restarted from a state older than this run, or took other input")
-            self._note(f"restarted; sending again the {forgotten:,} rows since its last save")
+            self._link.note(f"restarted; sending again the {forgotten:,} rows since its last save")
             try:
                 for payload, expected in list(self._recent)[-forgotten:]:
                     if zlib.crc32(self._link.exchange(self._letter, payload)) != expected:
@@ -149,6 +146,3 @@ class SerialTarget:
 
     def _how_far(self) -> str:
         return f"it had answered {self._rows_done:,} rows of this run"
-
-    def _note(self, what: str) -> None:
-        print(f"note: the board on {self._link.port} {what}", file=sys.stderr)

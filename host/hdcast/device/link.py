@@ -3,6 +3,7 @@
 import random
 import re
 import struct
+import sys
 import time
 from binascii import crc_hqx
 from dataclasses import dataclass
@@ -105,6 +106,16 @@ class Link:
 
     def close(self) -> None:
         self._serial.close()
+
+    def note(self, what: str) -> None:
+        print(f"note: the board on {self.port} {what}", file=sys.stderr)
+
+    def begin(self) -> Status:
+        """End any trial that an earlier run left, and tell the user of a damaged state."""
+        status = self.command(protocol.QUIT_TRIAL)
+        if status.flags & protocol.FELL_BACK:
+            self.note("found its saved state damaged, and fell back to the last good one")
+        return status
 
     def command(self, letter: int, patience: float | None = None) -> Status:
         body = self.ask(letter, b"", patience)

@@ -10,7 +10,7 @@ from hdcast.errors import HdcastError
 from hdcast.files import PathLike
 from hdcast.model import Model
 from hdcast.running import Progress, Words, silent
-from hdcast_firmware import protocol, store
+from hdcast_firmware import store
 from hdcast_firmware.kernel.frame import FROZEN_AT
 
 
@@ -18,7 +18,7 @@ def pull(port: str | None = None, *, progress: Progress | None = None) -> Model:
     """The deployed model with all that it has learned. The board carries on serving."""
     progress = progress or silent
     with Link(find_port(port)) as link:
-        status = link.command(protocol.QUIT_TRIAL)
+        status = link.begin()
         if not status.model_file_bytes:
             raise HdcastError(
                 f"the board on {link.port} has no copy of its model file; "

@@ -1,6 +1,7 @@
 """Installing a model on a Pi, and fetching what it has learned."""
 
 import base64
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -83,7 +84,7 @@ def pull(
             try:
                 return with_saved_state(model, path)
             except HdcastError:
-                continue
+                print(f"note: skipping a damaged saved state on {host}", file=sys.stderr)
     raise HdcastError(f"every saved state on {host} is damaged; use the model that you deployed")
 
 

@@ -19,6 +19,7 @@ from typing import Any
 
 REPLY_MARK = "hdcast-reply:"
 _SECONDS_TO_SETTLE = 1.0  # a server that cannot start has exited by then
+_SPARE_BYTES = 1 << 16
 
 _PROOF = """\
 import array, importlib, sys, zlib
@@ -86,13 +87,19 @@ class Site:
             raise Refused(f"no model called {self.request['name']} is deployed; check --name")
         self._lock()
         if self.unit.exists():
-            _systemctl("try-restart", self.unit.name)  # the server saves as it stops
+            self._restart_to_save()
         stem = (self.current / "state-name").read_text()
         states = [self.current / "state" / (stem + end) for end in (".state", ".previous")]
         return {
             "model": _encoded(self.current / self.request["model_file"]),
             "states": [_encoded(path) for path in states if path.exists()],
         }
+
+    def _restart_to_save(self) -> None:
+        model_bytes = (self.current / self.request["model_file"]).stat().st_size  # a state and more
+        if shutil.disk_usage(self.folder).free < model_bytes + _SPARE_BYTES:
+            raise Refused("the disk is too full to save what has been learned; free some of it")
+        _systemctl("try-restart", self.unit.name)
 
     def _lock(self) -> None:
         import fcntl  # the host, which may be Windows, imports this module too
