@@ -4,7 +4,6 @@ Everything is C on the emulated Cortex-M0+, under the protocol of bench/protocol
 """
 
 import argparse
-import dataclasses
 import io
 import sys
 import warnings
@@ -28,13 +27,12 @@ from bench.studies import print_table
 from hdcast import footprint
 from hdcast.errors import HdcastError
 from hdcast.files import write_atomically
-from hdcast.model import Model
 
 DATA_SETS = ("mitv", "ecf", "sft")
 TIMED_STEPS = 200
 NEAR_BEST = 1.15
 LMS_RATES = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
-BUDGETS = (800, 1000, 1250, 1500, 2000, 2500, 3000, 4500, 8000)  # --max-cycles, for a learning step
+BUDGETS = (1000, 1250, 1500, 2000, 2500, 4500)  # --max-cycles, for a learning step
 SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
     ("hdcast", "default"): {},
     **{("hdcast", f"budget {most:,}"): {"max_cycles": most, "form": "c"} for most in BUDGETS},
@@ -103,18 +101,6 @@ def fitted_peers(values: Floats) -> Iterator[tuple[str, str, Peer, tuple[bool, .
         yield family, "", candidates[int(np.nanargmin(errors))], (True, False)
 
 
-def with_two_series(model: Model) -> Model:
-    """The same code with the state of at most two series, which fits the Pico's RAM."""
-    if len(model.series) <= 2:
-        return model
-    constants = {**model.program.constants, "series_count": 2}
-    program = dataclasses.replace(model.program, constants=constants)
-    fields = zip(model.program.layout.values(), program.layout.values(), strict=True)
-    state = np.concatenate([model.state[old.start :][: new.words] for old, new in fields])
-    kept = {"series": model.series[:2], "scales": model.scales[:2]}
-    return dataclasses.replace(model, program=program, state=state, **kept)  # type: ignore[arg-type]
-
-
 def measure(values: Floats) -> Iterator[Point]:
     test = protocol.split(len(values))[1]
     timed = values[max(test.stop - TIMED_STEPS, 0) : test.stop]
@@ -124,14 +110,15 @@ def measure(values: Floats) -> Iterator[Point]:
             yield Point(family, size, frozen, peer_error(peer, values, test, frozen), cycles.mean())
     for (family, size), settings in SETTINGS.items():
         try:
-            model = protocol.train_series(values, **settings)
+            # The peers are not held to a Pico's RAM, which hundreds of histories would fill.
+            model = protocol.train_series(values, board="pi", **settings)
         except HdcastError as refusal:
             print(f"{family} {size}: {refusal}", file=sys.stderr)
             continue
         rows = model.rows(protocol.series_log(timed))[:: values.shape[1]]
         for frozen in (True, False):
             error = protocol.rmse(protocol.test_errors(model, values, values, frozen))
-            mean = footprint.cycles(with_two_series(model), "c", rows, frozen).mean
+            mean = footprint.cycles(model, "c", rows, frozen).mean
             yield Point(family, size, frozen, error, mean)
 
 

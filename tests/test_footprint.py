@@ -65,6 +65,14 @@ def test_a_model_too_big_for_the_pico_is_refused_with_advice(form):
     footprint.require_fit(crowded, hdcast_boards.load("pico2"), form)
 
 
+def test_a_state_too_large_for_the_pico_can_still_be_timed():
+    crowded = random_model(Shape(dimensions=7, window=16, series=1000))
+    rows = rows_for(crowded)
+    with open_target(crowded) as simulator, emulate(crowded, "c") as target:
+        assert np.array_equal(target.run(rows), simulator.run(rows))
+        assert np.array_equal(target.state(), simulator.state())
+
+
 def test_costs_are_ordered_as_they_must_be():
     costs = footprint.measure(MODEL, PICO)
     assert costs["viper"].ram > costs["native"].ram > costs["c"].ram == MODEL.state.nbytes

@@ -15,9 +15,11 @@ from hdcast_boards import Board
 
 Words = NDArray[np.int32]
 
-# The emulated flash is 16 MB, writable and as fast as RAM, so all but the state lives there.
+# The emulated flash is 16 MB, writable and as fast as RAM, so all but the state lives there. So
+# does a state that is too large for RAM, which lets a model for a larger board be timed.
 FLASH_BYTES = 0x100_0000
 _JOB_AT = FLASH_START + 0xF_0000
+_LARGE_STATE_AT = FLASH_START + 0x60_0000
 _ROWS_AT = FLASH_START + 0xC0_0000
 _OUTPUTS_AT = FLASH_START + 0xE0_0000
 _BATCH_WORDS = 0x2_0000
@@ -100,11 +102,12 @@ class BareKernel:
     def __init__(
         self, linked: Linked, state: Words, outputs: int, machine: Machine | None = None
     ) -> None:
-        if state.nbytes > RAM_BYTES - _STACK_BYTES or KERNEL_AT + linked.size > _ROWS_AT:
+        if _LARGE_STATE_AT + state.nbytes > _ROWS_AT or KERNEL_AT + linked.size > _LARGE_STATE_AT:
             raise HdcastError(
                 f"the model has {state.nbytes:,} bytes of state and {linked.size:,} of code and "
                 f"tables, too much for the emulated Pico; use the target sim, or a smaller model"
             )
+        self._state_at = RAM_START if state.nbytes <= RAM_BYTES - _STACK_BYTES else _LARGE_STATE_AT
         self._machine = machine or CortexM0()
         self._linked, self._outputs, self._state_bytes = linked, outputs, state.nbytes
         self._driver = link_c(_DRIVER, self._machine.board, FLASH_START)
@@ -124,10 +127,10 @@ class BareKernel:
         """Nothing outlives the object."""
 
     def load(self, state: Words) -> None:
-        self._machine.write(RAM_START, state.astype("<i4").tobytes())
+        self._machine.write(self._state_at, state.astype("<i4").tobytes())
 
     def state(self) -> Words:
-        return np.frombuffer(self._machine.read(RAM_START, self._state_bytes), "<i4").copy()
+        return np.frombuffer(self._machine.read(self._state_at, self._state_bytes), "<i4").copy()
 
     def run(self, rows: Words) -> Words:
         """The outputs for each row. `returned` and `cycles` then describe these steps."""
@@ -154,7 +157,9 @@ class BareKernel:
     def _drive(self, entry: int, count: int, width: int) -> NDArray[np.int64]:
         job = (entry, self._linked.function_object, count, width - 1, self._outputs)
         layout = "<8Q" if self._machine.board.word_bits == 64 else "<8I"
-        self._machine.write(_JOB_AT, struct.pack(layout, *job, RAM_START, _ROWS_AT, _OUTPUTS_AT))
+        self._machine.write(
+            _JOB_AT, struct.pack(layout, *job, self._state_at, _ROWS_AT, _OUTPUTS_AT)
+        )
         marks = np.array(self._machine.call(self._driver.entry), np.int64)
         return marks[1::2] - marks[::2] if len(marks) else np.zeros(count, np.int64)
 

@@ -18,6 +18,8 @@ from hdcast_firmware.kernel.frame import (
     TIME_WRAP,
 )
 
+Counts = NDArray[np.int64]
+
 # What stock MicroPython 1.25 spends around the kernel in `model.step_fixed(q)`: the method lookup,
 # the call and the conversions. tests/test_footprint.py measures it again.
 _CALL_CYCLES = {"viper": 1571, "native": 1504, "c": 0}
@@ -43,11 +45,8 @@ class Cycles:
         cold = shape.warm_up + model.horizon if model.task == "forecast" else 0
         self._rows = _typical_rows(model, cold) if rows is None else rows.copy()
         self._rows[:, FROZEN_AT] = frozen
-        simulator = Simulator(model)
-        simulator.watch(self._rows[:cold], [])
-        self._usual = self._count(simulator, self._rows[cold:])
+        self._usual, self._settled = self._count(model.state, self._rows, cold)
         self.mean = float(self._usual.mean())
-        self._settled = model.with_state(simulator.words)
 
     @cached_property
     def worst(self) -> int:
@@ -56,13 +55,12 @@ class Cycles:
         upset = np.random.default_rng(0).permutation(self._next_rows(2 * _TYPICAL_STEPS))
         last = upset[-len(_UPSETS) :, -1]
         last[:] = (last + _UPSETS).clip(-LIMIT, LIMIT)
-        simulator = Simulator(self._settled)
-        spent = [self._usual, self._count(simulator, upset)]
+        spent = [self._usual, self._count(self._settled, upset)[0]]
         if self._model.task == "forecast":
-            outage = self._next_rows(self._shape.longest_gap)
-            outage[:, -1] = MISSING
-            simulator.watch(outage, [])
-            spent.append(self._count(simulator, self._next_rows(2)))
+            longest = self._shape.longest_gap
+            outage = self._next_rows(longest + 2)
+            outage[:longest, -1] = MISSING
+            spent.append(self._count(self._settled, outage, longest)[0])
         return int(np.concatenate(spent).max())
 
     @cached_property
@@ -71,12 +69,11 @@ class Cycles:
         skipped = min(_SKIPPED_PERIODS, self._shape.longest_gap - 1)
         if self._model.task != "forecast" or not self._shape.ticks_per_second or not skipped:
             return None
-        spent = []
+        state, row, spent = self._settled.copy(), self._next_rows(1), []
+        self._model.program.view(state, "clock")[:] = 0
         for periods in (1, 1 + skipped):
-            simulator, row = Simulator(self._settled), self._next_rows(1)
-            clock = self._model.program.view(simulator.words, "clock")
-            clock[:], row[0, TIME_AT] = 0, periods * self._shape.period % TIME_WRAP
-            spent.append(self._emulated(simulator.words, row)[0])
+            row[0, TIME_AT] = periods * self._shape.period % TIME_WRAP
+            spent.append(self._emulated(state, row)[0])
         return round((spent[1] - spent[0]) / skipped)
 
     def _next_rows(self, count: int) -> Words:
@@ -84,21 +81,20 @@ class Cycles:
         rows[:, SERIES_AT], rows[:, TIME_AT] = self._rows[-1, SERIES_AT], MISSING
         return rows
 
-    def _count(self, simulator: Simulator, rows: Words) -> NDArray[np.int64]:
-        """Step through the rows, and count as many as the budget allows, evenly spread."""
-        first = self._emulated(simulator.words, rows[:1])
-        affordable = max(_BUDGET // int(first[0]), _FEWEST_COUNTED)
-        if affordable >= len(rows):
-            spent = self._emulated(simulator.words, rows)
-            simulator.watch(rows, [])
-            return spent
-        counts = []
-        for part in np.array_split(rows, affordable):
+    def _count(self, state: Words, rows: Words, first: int = 0) -> tuple[Counts, Words]:
+        """The cycles of the rows from `first` on, or of an even sample; and the final state."""
+        if self._emulated(state, rows[:2])[-1] * len(rows) <= _BUDGET:
+            return self._emulated(state, rows)[first:], self._kernel.state()
+        simulator, counts = Simulator(self._model.with_state(state)), []
+        simulator.watch(rows[:first], [])
+        rows = rows[first:]
+        affordable = max(_BUDGET // self._emulated(simulator.words, rows[:1])[0], _FEWEST_COUNTED)
+        for part in np.array_split(rows, min(affordable, len(rows))):
             counts.append(self._emulated(simulator.words, part[:1]))
             simulator.watch(part, [])
-        return np.concatenate(counts)
+        return np.concatenate(counts), simulator.words
 
-    def _emulated(self, state: Words, rows: Words) -> NDArray[np.int64]:
+    def _emulated(self, state: Words, rows: Words) -> Counts:
         self._kernel.load(state)
         self._kernel.run(rows)
         return self._kernel.cycles + _CALL_CYCLES[self._form]
