@@ -28,9 +28,10 @@ RECOVERY = 2000  # good readings allowed for recovering, and as many again are s
 TOLERANCE = 1.1
 _CHUNK = 250_000
 
-# The presets are kept small, so that 100 million of their steps take minutes.
+# The presets are kept small, so that 100 million of their steps take minutes. The default model
+# would choose only a few dimensions for this log, and leave little to upset.
 LEARNERS: dict[str, dict[str, Any]] = {
-    "default": {},
+    "default": {"dimensions": 128},
     "reghd": {"preset": "reghd", "dimensions": 128, "window": 4},
     "kalmanhd": {"preset": "kalmanhd", "dimensions": 128, "window": 4},
 }
