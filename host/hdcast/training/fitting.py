@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hdcast.training import candidates
 from hdcast.training.examples import Examples
 from hdcast.training.recipe import Recipe
+from hdcast.training.seasons import NEAR_LAGS
 from hdcast.training.selection import (
     Floats,
     Moments,
@@ -27,6 +28,7 @@ PATH_PENALTY = 30.0
 FEW_EXAMPLES = 5000  # below this, one split is too noisy to choose by
 REGROWN_BELOW = 20_000  # above this, dimensions found without the held-out examples are as good
 POOL = 2.0
+MISLED = 0.05  # of squared error: what the largest size loses to the best on held-out examples
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ class Fit:
         return float(np.sqrt(((errors**2).sum() + 1) / ((changes**2).sum() + 1)))
 
 
-def fit(examples: Examples, dimensions: int, seed: int, progress: Progress) -> Fit:
+def _fit(examples: Examples, dimensions: int, seed: int, progress: Progress) -> Fit:
     splits = _splits(examples, seed)
     trials, errors = [], []
     for number, (fitted, held) in enumerate(splits, 1):
@@ -144,3 +146,15 @@ def fit(examples: Examples, dimensions: int, seed: int, progress: Progress) -> F
     # The held-out time may be an odd one, so terms that clearly helped before it have a say too.
     losses = losses / max(losses.min(), 1e-12) - np.append(0, final.path.savings)
     return Fit(final, trials, losses, np.take(PENALTIES, total.argmin(0)), kept_terms(examples))
+
+
+def fit(examples: Examples, dimensions: int, seed: int, progress: Progress) -> Fit:
+    """A season that does not last misleads the choice of every feature, so where the full model
+    does badly on later readings, the near lags get a try of their own."""
+    fits = [_fit(examples, dimensions, seed, progress)]
+    near = tuple(lag for lag in examples.data.lags if lag <= NEAR_LAGS)
+    if near != examples.data.lags and fits[0].losses[-1] > fits[0].losses.min() + MISLED:
+        data = dataclasses.replace(examples.data, lags=near)
+        fits.append(_fit(dataclasses.replace(examples, data=data), dimensions, seed, progress))
+        fits.sort(key=lambda each: each.error_ratio(int(each.losses.argmin())))
+    return fits[0]
