@@ -1,4 +1,4 @@
-"""Time and memory of reading logs: `python -m bench.logs [--rows N ...]`."""
+"""CPU time and memory of reading logs: `python -m bench.logs [--rows N ...]`."""
 
 import argparse
 import json
@@ -39,10 +39,10 @@ def write_log(path: str, form: str, readings: int) -> None:
 def measure(how: str, path: str, stored_request: str) -> None:
     """Runs in a process of its own, so that the peak memory is this reading's."""
     request = Request(**json.loads(stored_request))
-    began = time.perf_counter()
+    began = time.process_time()
     for log in [read_log(path, request)] if how == "read" else stream_log(path, request):
         request = log.request
-    seconds = time.perf_counter() - began
+    seconds = time.process_time() - began
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(json.dumps([f"{seconds:.2f} s, {megabytes:.0f} MB", json.dumps(vars(request))]))
 
@@ -58,7 +58,6 @@ def in_child(function: Callable[..., None], *arguments: object, feed: Path | Non
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 100_000, 5_000_000])
-    parser.add_argument("--data", help="not used: the logs are generated")
     sizes = parser.parse_args().rows
     print("| Log | Readings | Whole file | Streamed file | Streamed pipe |\n|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
