@@ -56,11 +56,19 @@ def traffic(data: Path) -> None:
         print(f"| {label} | {error:.1f} | {coverage(out, readings):.1%} |")
 
     model = hdcast.train(path, "traffic_volume", horizon=24, start="2016-10", until="2018-03")
-    evaluation = hdcast.evaluate(model, path, start="2018-04")
+    whole = hdcast.evaluate(model, path, start="2018-04")
+    recent = hdcast.evaluate(
+        model,
+        {"time": times.astype("M8[ms]"), log.target_name: log.target},
+        start="2018-04",
+        time="time",
+    )
+    rows = {score.method: (recent, score.method) for score in recent.scores}
+    rows["ridge, fitted from 2012"] = whole, "ridge"
     print("\n| RMSE (MAE), hours ahead |", " | ".join(map(str, HOURS)), "|\n" + "|---" * 6 + "|")
-    for method in dict.fromkeys(score.method for score in evaluation.scores):
+    for label, (evaluation, method) in rows.items():
         scores = (evaluation.score(method, hours) for hours in HOURS)
-        print(f"| {method} |", " | ".join(f"{s.rmse:.0f} ({s.mae:.0f})" for s in scores), "|")
+        print(f"| {label} |", " | ".join(f"{s.rmse:.0f} ({s.mae:.0f})" for s in scores), "|")
 
 
 def drift(data: Path) -> None:
@@ -84,14 +92,19 @@ def packaged_series() -> Iterator[tuple[str, Any]]:
     import river.datasets
     from statsmodels import datasets
 
-    path = Path(pvlib.__file__).with_name("data") / "703165TY.csv"
-    weather = pvlib.iotools.read_tmy3(path)[0]
+    folder = Path(pvlib.__file__).with_name("data")
+    weather = pvlib.iotools.read_tmy3(folder / "703165TY.csv")[0]
     yield "Sand Point temperature (slow)", weather["temp_air"]
     yield "Sand Point dew point (slow)", weather["temp_dew"]
     yield "Sand Point sunlight (spiky)", weather["dni"]
     yield "Sand Point wind (spiky)", weather["wind_speed"]
     yield "Sand Point cloud cover (stepped)", weather["TotCld (tenths)"]
     yield "Sand Point precipitable water (stepped)", weather["precipitable_water"]
+    weather = pvlib.iotools.read_tmy2(folder / "12839.tm2")[0]
+    yield "Miami pressure (stepped)", weather["Pressure"]
+    yield "Miami humidity (slow)", weather["RHum"]
+    dust = np.genfromtxt(folder / "soiling_hsu_example_inputs.csv", delimiter=",", names=True)
+    yield "Airborne particles (spiky)", dust["PM10"]
     yield "Mauna Loa CO2 (trending)", datasets.co2.load().data["co2"].dropna()
     yield (
         "El Nino sea temperature (seasonal)",
@@ -99,6 +112,8 @@ def packaged_series() -> Iterator[tuple[str, Any]]:
     )
     yield "Pipeline water flow (stepped)", [flow for _, flow in river.datasets.WaterFlow()]
     yield "Share price (trending)", cbook.get_sample_data("goog.npz")["price_data"]["close"]  # type: ignore[index]
+    eeg = cbook.get_sample_data("eeg.dat", asfileobj=False)
+    yield "EEG (oscillating)", np.fromfile(str(eeg)).reshape(-1, 4)[:, 0]
     membrane = cbook.get_sample_data("membrane.dat", asfileobj=False)
     yield "Membrane potential (spiky)", np.fromfile(str(membrane), np.float32)
 

@@ -144,7 +144,7 @@ def choose_path(
     own = np.diag(moments.gram) / moments.count * SET_BIT_COST + DIMENSION_COST
     own[:terms] = TERM_COST
     luck = np.where(np.arange(len(pool)) < terms, TERM_LUCK, NODE_LUCK)
-    luck /= 1 + np.log2(horizons) / 3  # luck at one horizon is seldom luck at the others
+    luck /= 1 + np.log(horizons)  # luck at one horizon is seldom luck at the others
     needs, upkeep = _upkeep(pool)
     left = np.diag(moments.gram) + pool.penalties(penalty)
     cross = moments.cross * np.sqrt(importance)
