@@ -107,7 +107,8 @@ class CPrinter(Printer):
                 array = self.array(pointer.storage, statement.base)
                 yield f"{pointer.name} = {array} + {self.operand(statement.index)};"
             case ir.Clamp(target=ir.Var(name), low=int() as low, high=int() as high):
-                yield f"if ({self.name}_RARELY((uint32_t){name} + {-low & 0xFFFFFFFF}u > {high - low}u))"
+                is_outside = f"(uint32_t){name} + {-low & 0xFFFFFFFF}u > {high - low}u"
+                yield f"if ({self.name}_RARELY({is_outside}))"
                 yield f"{INDENT}{name} = {name} < {low} ? {low} : {high};"
             case ir.Clamp(target=ir.Var(name)):
                 op, end = (">", statement.high) if statement.low is None else ("<", statement.low)

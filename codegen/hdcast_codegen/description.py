@@ -70,7 +70,8 @@ def _plain(text: str) -> str:
 
 
 def _scale_text(scale: Scale) -> str:
-    return f"fixed = (value {'+' if scale.offset < 0 else '-'} {abs(scale.offset):.9g}) * 2^{scale.shift}"
+    sign = "+" if scale.offset < 0 else "-"
+    return f"fixed = (value {sign} {abs(scale.offset):.9g}) * 2^{scale.shift}"
 
 
 def banner(model: Description, name: str, identity: int) -> list[str]:

@@ -117,10 +117,10 @@ def _merge_copies(kernel: ir.Kernel) -> None:
         seen.update(ir.written(statement))
     merged: dict[Local, Local] = {}
     names: dict[Local, Local] = {}
-    for target, source in first_copy.items():
-        root = merged[target] = merged.get(source, source)
+    for copy, original in first_copy.items():
+        root = merged[copy] = merged.get(original, original)
         if root.name.startswith("clamped") and names.get(root, root).name.startswith("clamped"):
-            names[root] = target
+            names[root] = copy
     rewrite(kernel, lambda local: names.get(root := merged.get(local, local), root))
 
 

@@ -83,9 +83,10 @@ def _machine_code(model: Model) -> bytes:
 
     source = "#include <stdint.h>\n" + c_kernel(model.program, "model") + NATIVE_ENTRY
     built = ELFFile(io.BytesIO(compile_c(source, NATIVE_FLAGS)))
-    if built.get_section_by_name(".rel.text"):
+    code = built.get_section_by_name(".text")
+    if code is None or built.get_section_by_name(".rel.text"):
         raise HdcastError("this model's machine code is not self-contained; use --format viper")
-    return built.get_section_by_name(".text").data()
+    return code.data()
 
 
 def module_source(model: Model, name: str, board: Board, form: str) -> str:

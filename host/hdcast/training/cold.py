@@ -13,7 +13,7 @@ from hdcast.training.candidates import CHANGE, LEVEL
 from hdcast.training.recipe import BIAS, Binding, Learner, Node, Recipe, Term, Test, quantize
 from hdcast.training.scales import scale_at, shift_for
 from hdcast.training.settings import Settings
-from hdcast_firmware.kernel.frame import MISSING, TARGET
+from hdcast_firmware.kernel.frame import TARGET
 
 RANGE_BITS = 16  # the whole range; readings are expected to move by a small part of it
 LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 22, 23, 24)
@@ -49,7 +49,6 @@ def untrained(low: float, high: float, target: str, settings: Settings) -> Model
             terms.append(Term(Signal(TARGET, lag, 0), -bound, bound - 1))
     nodes, horizon = _cells(span), settings.horizon
     recipe = Recipe(terms, np.zeros((horizon, len(terms))), nodes, np.zeros((horizon, len(nodes))))
-    wave = np.sin(np.arange(200) / 4) * span / 4
     blueprint = Blueprint(
         target=target,
         scales=(scale,),
@@ -58,7 +57,7 @@ def untrained(low: float, high: float, target: str, settings: Settings) -> Model
         earliness_ms=(settings.every_ms or 0) // 2,
         coverage=settings.coverage,
         reading=dataclasses.asdict(Request(target=(target,), inputs=())),
-        notes={"rows": 0, "sample_rows": [[0, 0, MISSING, int(value)] for value in wave]},
+        notes={"rows": 0},
     )
     errors = Errors.guessed(span / 64, horizon)
     return quantize(recipe, blueprint, errors, Guard(2.0 * span, 2.0 * span, 1), EAGER)

@@ -22,7 +22,7 @@ from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, TIME_AT
 
 LEAST_READINGS = 10
-SAMPLE_ROWS = 400
+QUANTILES = 16
 SHORTEST_LONG_GAP = 16
 MOST_STEPS = 2_000_000  # training looks at the latest ones
 
@@ -158,15 +158,18 @@ def _lay_out(blueprint: Blueprint, rows: Words, by_series: NDArray[np.intp]) -> 
     return Dataset(blueprint, laid[:, -1].copy(), _held(laid[:, :-1]), clock, entry, (), rows)
 
 
+def _quantiles(values: Words) -> list[int]:
+    """Enough to make up typical rows for counting cycles, so that no row of the log is kept."""
+    values, shares = values[values != MISSING], (np.arange(QUANTILES) + 0.5) / QUANTILES
+    return np.quantile(values, shares).astype(int).tolist() if len(values) else [0] * QUANTILES
+
+
 def prepare(log: Log, settings: Settings) -> Dataset:
     _check_size(log, settings)
     by_series = np.argsort(log.series, kind="stable")
     blueprint = _blueprint(log, settings, by_series)
     rows = _last_value_model(blueprint).rows(log)
-    sample = rows[by_series[-SAMPLE_ROWS:]]
-    if not blueprint.forecasts:  # a table's rows may be people's records: keep none of them whole
-        sample = np.random.default_rng(0).permuted(rows, axis=0)[: SAMPLE_ROWS // 4]
-    blueprint.notes["sample_rows"] = sample.tolist()
+    blueprint.notes["input_quantiles"] = [_quantiles(column) for column in rows.T[INPUTS_AT:-1]]
     if not blueprint.forecasts:
         inputs = np.where(rows[:, INPUTS_AT:-1] == MISSING, 0, rows[:, INPUTS_AT:-1])
         return Dataset(blueprint, rows[:, -1], inputs, None, np.arange(len(rows)), (), rows)
