@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -67,3 +68,18 @@ def boot_pico(firmware_image, monkeypatch):
 def unix_micropython():
     """The path of MicroPython's unix port."""
     return shutil.which("micropython") or pytest.skip("micropython (the unix port) is not on PATH")
+
+
+@pytest.fixture(params=["cpython", "micropython"])
+def serve(request, tmp_path):
+    """Installs a model, and returns a function that boots the server for one conversation."""
+    from device_models import CPYTHON_SERVER, converse, install_for_cpython, install_for_micropython
+
+    def install(model):
+        if request.param == "cpython":
+            install_for_cpython(model, tmp_path)
+            return partial(converse, CPYTHON_SERVER, tmp_path)
+        install_for_micropython(model, tmp_path)
+        return partial(converse, [request.getfixturevalue("unix_micropython"), "main.py"], tmp_path)
+
+    return install

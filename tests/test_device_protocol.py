@@ -4,7 +4,6 @@ import datetime
 import signal
 import struct
 import subprocess
-from functools import partial
 
 import numpy as np
 import pytest
@@ -50,20 +49,6 @@ before = gc.mem_alloc()
 served.run()
 print(gc.mem_alloc() - before)
 """
-
-
-@pytest.fixture(params=["cpython", "micropython"])
-def serve(request, tmp_path):
-    """Installs a model, and returns a function that boots the server for one conversation."""
-
-    def install(model):
-        if request.param == "cpython":
-            install_for_cpython(model, tmp_path)
-            return partial(converse, CPYTHON_SERVER, tmp_path)
-        install_for_micropython(model, tmp_path)
-        return partial(converse, [request.getfixturevalue("unix_micropython"), "main.py"], tmp_path)
-
-    return install
 
 
 def fields(reply):
