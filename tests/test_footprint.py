@@ -7,14 +7,15 @@ import pytest
 from random_models import Shape, calm_rows, hostile_rows, random_model
 
 import hdcast_boards
-from bench import on_firmware
-from hdcast import footprint
+from bench import on_firmware, soak
+from hdcast import footprint, training
 from hdcast.emulator import cycles
 from hdcast.emulator.bare import BareKernel, emulate
 from hdcast.emulator.linking import KERNEL_AT, Linked
+from hdcast.emulator.typical import input_loadings, typical_rows
 from hdcast.errors import HdcastError
 from hdcast.targets import EMULATED, open_target
-from hdcast_firmware.kernel.frame import MISSING, TIME_AT
+from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, TIME_AT
 
 PICO = hdcast_boards.load("pico")
 MODEL = random_model(Shape(70, window=6, horizon=3, series=40, inputs=2, period_ms=60_000))
@@ -88,15 +89,30 @@ def test_a_pi_has_sizes_and_no_cycles():
     assert cost.flash > len(SMALL.program.table_bytes)
 
 
-def test_the_mean_is_of_learning_steps_however_few_rows_the_model_keeps():
-    model = random_model(Shape(dimensions=40, window=64))
-    rows = rows_for(model, 400)
-    kept = dataclasses.replace(model, notes={"sample_rows": rows[:30].tolist()})
+def test_the_mean_is_of_learning_steps_like_those_on_real_readings():
+    log = soak.weather()
+    model = training.train(log.take(slice(6000)), training.Settings(dimensions=40, window=64))
     with emulate(model, "c") as target:
-        target.run(rows)
+        target.run(model.rows(log)[6000:6500])
         cold, warm = np.split(target.cycles, [model.program.shape.warm_up + 1])
     assert cold[1:].mean() < 0.9 * warm.mean()
-    assert footprint.cycles(kept, "c").mean == pytest.approx(warm.mean(), rel=0.05)
+    assert footprint.cycles(model, "c").mean == pytest.approx(warm.mean(), rel=0.05)
+
+
+def test_typical_inputs_move_together_as_in_training():
+    first, second = np.random.default_rng(0).integers(-500, 500, (2, 1000), np.int32)
+    notes = {"input_quantiles": [list(range(16)), list(range(100, 116))]}
+    for other, correlation in ((-first, -1), (second, 0)):
+        notes["input_loadings"] = input_loadings(np.column_stack([first, other]))
+        drawn = typical_rows(dataclasses.replace(MODEL, notes=notes), 1000)[:, INPUTS_AT:-1].T
+        assert [sorted(set(column)) for column in drawn] == notes["input_quantiles"]
+        assert np.corrcoef(drawn)[0, 1] == pytest.approx(correlation, abs=0.1)
+
+
+@pytest.mark.parametrize("note", ["text", 7, [[1], []], [[], []], [[1e300], [None]], {"a": 1}])
+def test_odd_notes_count_as_none(note):
+    odd = dataclasses.replace(MODEL, notes={"input_quantiles": note, "input_loadings": note})
+    assert np.array_equal(typical_rows(odd, 20), typical_rows(MODEL, 20))
 
 
 def test_a_sample_of_a_slow_models_steps_gives_their_mean():

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hdcast.footprint import Cost
 
 _MOST_IMPORTANT = 3
+_BULKY_NOTES = ("input_quantiles", "input_loadings")
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Summary:
             "identity": model.identity,
             "state_bytes": model.state.nbytes,
             "table_bytes": len(model.program.table_bytes),
-            "notes": {name: note for name, note in model.notes.items() if name != "sample_rows"},
+            "notes": {name: note for name, note in model.notes.items() if name not in _BULKY_NOTES},
         }
 
     def __str__(self) -> str:

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdcast.emulator.bare import Words, emulate
+from hdcast.emulator.typical import typical_rows
 from hdcast.model import Model
 from hdcast.simulator import Simulator
 from hdcast_firmware.kernel.frame import (
     FROZEN_AT,
-    INPUTS_AT,
     LIMIT,
     MISSING,
     SERIES_AT,
@@ -25,14 +25,14 @@ Counts = NDArray[np.int64]
 _CALL_CYCLES = {"viper": 1571, "native": 1504, "c": 0}
 _BUDGET = 6_000_000  # cycles, under a second of emulation; of more steps a sample is counted
 _FEWEST_COUNTED = 6
-_TYPICAL_STEPS = 200
+_TYPICAL_STEPS = 1000
 _SKIPPED_PERIODS = 4
 # Added to readings: spikes, a change of level, and one that saturates the learner.
 _UPSETS = np.array([1 << 13, 0, -(1 << 13), 0, *[1 << 14] * 8, *[0] * 8, *[LIMIT] * 8, 0, 0])
 
 
 class Cycles:
-    """Of one `step_fixed` on a Cortex-M0+, on `rows` or on the typical rows kept in the model.
+    """Of one `step_fixed` on a Cortex-M0+, on `rows` or on rows that are typical of the model.
 
     The first rows fill the history. They teach nothing, so the mean leaves them out.
     """
@@ -43,7 +43,7 @@ class Cycles:
         self._model, self._form, self._kernel = model, form, emulate(model, form)
         self._shape = shape = model.program.shape
         cold = shape.warm_up + model.horizon if model.task == "forecast" else 0
-        self._rows = _typical_rows(model, cold) if rows is None else rows.copy()
+        self._rows = typical_rows(model, cold + _TYPICAL_STEPS) if rows is None else rows.copy()
         self._rows[:, FROZEN_AT] = frozen
         self._usual, self._settled = self._count(model.state, self._rows, cold)
         self.mean = float(self._usual.mean())
@@ -52,7 +52,7 @@ class Cycles:
     def worst(self) -> int:
         """The slowest step seen on the rows, on upsets, and on the restart after an outage."""
         # Readings out of order set more bits than usual ones, and each set bit costs cycles.
-        upset = np.random.default_rng(0).permutation(self._next_rows(2 * _TYPICAL_STEPS))
+        upset = np.random.default_rng(0).permutation(self._next_rows(_TYPICAL_STEPS))
         last = upset[-len(_UPSETS) :, -1]
         last[:] = (last + _UPSETS).clip(-LIMIT, LIMIT)
         spent = [self._usual, self._count(self._settled, upset)[0]]
@@ -83,8 +83,6 @@ class Cycles:
 
     def _count(self, state: Words, rows: Words, first: int = 0) -> tuple[Counts, Words]:
         """The cycles of the rows from `first` on, or of an even sample; and the final state."""
-        if self._emulated(state, rows[:2])[-1] * len(rows) <= _BUDGET:
-            return self._emulated(state, rows)[first:], self._kernel.state()
         simulator, counts = Simulator(self._model.with_state(state)), []
         simulator.watch(rows[:first], [])
         rows = rows[first:]
@@ -98,24 +96,3 @@ class Cycles:
         self._kernel.load(state)
         self._kernel.run(rows)
         return self._kernel.cycles + _CALL_CYCLES[self._form]
-
-
-def _typical_rows(model: Model, cold: int) -> Words:
-    """The rows kept in training, as one series with no gap, and enough of them to warm up on."""
-    rows = np.array(model.notes.get("sample_rows") or _noisy_wave(model), np.int32)
-    if model.task != "forecast":
-        return rows
-    rows = np.pad(rows, ((max(cold + _TYPICAL_STEPS - len(rows), 0), 0), (0, 0)), "symmetric")
-    rows[:, SERIES_AT] = rows[-1, SERIES_AT]
-    if rows[-1, TIME_AT] != MISSING:
-        earlier = np.arange(len(rows))[::-1] * model.program.shape.period
-        rows[:, TIME_AT] = (rows[-1, TIME_AT] - earlier) % TIME_WRAP
-    return rows
-
-
-def _noisy_wave(model: Model) -> Words:
-    rows = np.zeros((_TYPICAL_STEPS, INPUTS_AT + len(model.inputs) + 1), np.int32)
-    noise = np.random.default_rng(0).normal(0, 50, rows[:, INPUTS_AT:].shape)
-    rows[:, INPUTS_AT:] = 1000 * np.sin(np.arange(len(rows)) / 4)[:, None] + noise
-    rows[:, TIME_AT] = MISSING
-    return rows
