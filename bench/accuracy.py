@@ -2,7 +2,13 @@
 
 import argparse
 import dataclasses
+import multiprocessing
+import os
+import resource
+import tempfile
+import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -11,7 +17,7 @@ from bench.protocol import Floats
 from hdcast import training
 from hdcast.model import Model
 from hdcast.running import silent
-from hdcast.training import default
+from hdcast.training import default, sizing
 from hdcast.training.dataset import prepare
 from hdcast.training.examples import Examples, History
 from hdcast_firmware.kernel.frame import PATIENCE
@@ -107,7 +113,7 @@ def costs(data: Path, seeds: int) -> None:
         draft = default.draft(
             prepare(protocol.series_log(clean[train]), settings), settings, silent
         )
-        size = default.chosen_size(draft, settings, silent)
+        size = sizing.chosen_size(draft.fit, draft.model, settings, silent)
         model = draft.model(size)
         offsets, steps = np.array([(s.offset, 2.0**-s.shift) for s in model.scales]).T
         exact = ((clean - offsets) / steps).T.ravel()
@@ -126,8 +132,26 @@ def costs(data: Path, seeds: int) -> None:
         print(f"| {name} |", " | ".join(f"{protocol.rmse(each):.5f}" for each in errors), "|")
 
 
+def _train_once(data: Path) -> tuple[float, float]:
+    values, start = protocol.load_series(data, "mitv"), time.perf_counter()
+    protocol.train_series(values)
+    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def training_cost(data: Path, seeds: int) -> None:
+    """In a new process with no compiled kernel in the cache, as on a first run."""
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        mock.patch.dict(os.environ, XDG_CACHE_HOME=cache, ZIG_GLOBAL_CACHE_DIR=cache),
+        multiprocessing.get_context("forkserver").Pool(1) as pool,
+    ):
+        seconds, megabytes = pool.apply(_train_once, [data])
+    print(f"First training on mitv: {seconds:.1f} s, {megabytes:.0f} MB at most")
+
+
 def main() -> None:
     studies = {"series": series, "dropouts": dropouts, "tables": tables, "costs": costs}
+    studies["training"] = training_cost
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", help=f"any of {', '.join(studies)}")
     parser.add_argument("--data", type=Path, default=protocol.DATA)

@@ -16,7 +16,7 @@ from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.history import CONSTANT_SIGNAL
 
 LEAST_EXAMPLES = 5
-LARGEST_CHANGE = 8 << MOVE_BITS
+LARGEST_CHANGE, LEAP = 8 << MOVE_BITS, 32 << MOVE_BITS
 
 
 class UsualReadings(NamedTuple):
@@ -104,7 +104,7 @@ class Examples:
             return values[self.steps, None].astype(float)
         ahead = 1 + np.arange(self.data.blueprint.horizon)
         changes = values[self.steps[:, None] + ahead] - values[self.steps, None]
-        # One leap, such as a meter's reset, must not decide the weights.
+        # A few very large changes must not decide the weights.
         bound = LARGEST_CHANGE * np.minimum(ahead, 8)
         return np.clip(changes, -bound, bound).astype(float)
 
@@ -124,9 +124,14 @@ class Examples:
 
 def usable_examples(data: Dataset, history: History, most: int) -> tuple[Examples, int]:
     """At most `most` steps whose outcome is known, and the age that all of them have passed."""
+    age = history.age
     if data.blueprint.forecasts:
-        horizon, age = data.blueprint.horizon, history.age
-        known = history.trusted[1 : len(age) + 1 - horizon] & (age[:-horizon] > 0)
+        # A leap such as a meter's reset says nothing of usual moves, so no example spans one.
+        places = np.arange(len(age))
+        is_leap = np.abs(np.diff(history.values, prepend=0)) > LEAP
+        age = np.minimum(age, places + 1 - np.maximum.accumulate(places * is_leap))
+        horizon = data.blueprint.horizon
+        known = history.trusted[1:][: len(age[horizon:])] & (age[:-horizon] > 0)
         steps = np.flatnonzero(known & (age[horizon:] == age[:-horizon] + horizon))
         if horizon > 1:  # keep out the stretches in which forecasts stand in for the outcome
             count = np.cumsum(history.trusted)
@@ -139,8 +144,8 @@ def usable_examples(data: Dataset, history: History, most: int) -> tuple[Example
             "log more, shorten --horizon, or give a longer period with --every"
         )
     # Prefer steps whose history is full, unless that would lose most of them.
-    warm_up = min(max(data.lags, default=0), int(np.quantile(history.age[steps], 0.4)) - 1)
-    steps = steps[history.age[steps] > warm_up]
+    warm_up = min(max(data.lags, default=0), int(np.quantile(age[steps], 0.4)) - 1)
+    steps = steps[age[steps] > warm_up]
     steps = steps[np.argsort(data.entry[steps], kind="stable")]
     if len(steps) > most:
         steps = steps[np.sort(np.random.default_rng(0).permutation(len(steps))[:most])]
