@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hdcast.emulator.typical import input_loadings
 from hdcast.errors import HdcastError
 from hdcast.limits import MAX_INPUTS, MAX_PERIOD_MS, MAX_SERIES, MAX_WINDOW
 from hdcast.logs import Log
@@ -170,6 +171,7 @@ def prepare(log: Log, settings: Settings) -> Dataset:
     blueprint = _blueprint(log, settings, by_series)
     rows = _last_value_model(blueprint).rows(log)
     blueprint.notes["input_quantiles"] = [_quantiles(column) for column in rows.T[INPUTS_AT:-1]]
+    blueprint.notes["input_loadings"] = input_loadings(rows[:, INPUTS_AT:-1])
     if not blueprint.forecasts:
         inputs = np.where(rows[:, INPUTS_AT:-1] == MISSING, 0, rows[:, INPUTS_AT:-1])
         return Dataset(blueprint, rows[:, -1], inputs, None, np.arange(len(rows)), (), rows)
