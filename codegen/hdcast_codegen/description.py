@@ -83,6 +83,8 @@ def banner(model: Description, name: str, identity: int) -> list[str]:
     ]
     if shape.ticks_per_second:
         lines.append(f"One step every {shape.period / shape.ticks_per_second:g} s.")
+    if shape.uses_calendar:
+        lines.append("It forecasts by the time of day or week, so give it the local time.")
     for index, (series, scale) in enumerate(zip(model.series or ("",), model.scales, strict=True)):
         label = f"Series {index}, {_plain(series)}" if series else "Target"
         lines.append(f"{label}: {_scale_text(scale)}")
