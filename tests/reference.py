@@ -291,16 +291,16 @@ class Reference:
                 return expected
             s.rolled[0] = saturate(s.rolled[0] + expected - self.past(0), 30)
             return expected if s.bridging[0] >= 0 else self.past(0)
-        s.replaced[0] = 0
         if replaced and c.falls_back and s.rolled[0]:
             rolling_error = saturate(reading - expected - s.rolled[0] * (s.bridging[0] < 0), 30)
             saved = squares_saved(rolling_error, rolling_error + s.rolled[0])
             s.bridging[0], s.rolled[0] = (127 * s.bridging[0] + saved) // 128, 0
         if replaced == c.longest_gap:
-            s.age[0] = 0
+            s.age[0] = s.replaced[0] = 0
             return reading
         for ahead in range(min(c.horizon, s.age[0])):
             self._track(ahead, reading)
             if not s.frozen[0] and s.age[0] - ahead > c.warm_up:
                 self.core.learn(ahead, reading)
+        s.replaced[0] = 0
         return reading

@@ -58,7 +58,7 @@ class RegHD(Preset):
 
     def learn(self, ahead, reading):
         c, s = self.c, self.frame.s
-        if c.forecasts and abs(normalised(reading, c.target)) > c.farthest:
+        if c.forecasts and (s.replaced[0] or abs(normalised(reading, c.target)) > c.farthest):
             return
         if c.series_count > 1:
             self._respond()

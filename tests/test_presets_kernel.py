@@ -80,7 +80,7 @@ def test_a_meter_that_leaves_the_training_range_falls_back_to_the_last_value(pre
     assert Simulator(model).run(model.rows(log))[-1, STATUS] & IS_FALLBACK
 
 
-def test_reghd_learns_near_its_training_range_and_is_not_changed_far_from_it():
+def test_reghd_learns_neither_far_readings_nor_those_that_end_a_gap():
     model = forecaster("reghd", 64)
 
     def changes_weights(shift):
@@ -91,6 +91,7 @@ def test_reghd_learns_near_its_training_range_and_is_not_changed_far_from_it():
 
     assert changes_weights(4)
     assert not changes_weights(12)
+    assert not changes_weights(np.resize([0, np.nan], (400, 1)))
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -142,9 +142,9 @@ def binary_product(m: RegHD, model: int) -> int:
 
 
 def learn(m: RegHD, ahead: int, reading: int) -> None:
-    """LMS takes long to unlearn far readings, so a forecaster leaves those to the last value."""
+    """LMS is slow to unlearn, so a forecaster skips far readings and the jump that ends a gap."""
     target = normalised(reading, m.target)
-    if not m.forecasts or magnitude(target) <= m.farthest:
+    if not m.forecasts or (magnitude(target) <= m.farthest and not m.replaced):
         learn_target(m, target)
 
 

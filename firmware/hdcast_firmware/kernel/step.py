@@ -144,7 +144,6 @@ def guard_and_learn(m: Frame, reading: int, expected: int) -> int:
         return stand_in(m, expected)
     reading = clamp(reading, LOWEST, LIMIT)
     if replaced:
-        m.replaced = 0
         judge_bridge(m, reading - expected)
         if replaced == m.longest_gap:
             m.age = 0  # start again; with no age, nothing is learned below
@@ -153,6 +152,7 @@ def guard_and_learn(m: Frame, reading: int, expected: int) -> int:
             track_error(m, ahead, reading)
             if m.age > m.warm_up + ahead and not m.frozen:
                 m.core.learn(m, ahead, reading)
+    m.replaced = 0  # only now, so that a core can tell that it forecast from a stand-in
     return reading
 
 
