@@ -92,7 +92,7 @@ def start_up(folder: Path) -> None:
 
 def jobs(folder: Path, log: Path, series: int) -> dict[str, list[object]]:
     model = log.with_suffix(".hdc")
-    # A thousand histories need more RAM than a Pico has.
+    # A thousand histories need more RAM than a Pico has, even an emulated one.
     board = "pico" if series == 1 else "pi"
     on_board = ["--board", board]
     evaluate = [*HDCAST, "eval", model, log, "--from", "70%"]
@@ -101,7 +101,7 @@ def jobs(folder: Path, log: Path, series: int) -> dict[str, list[object]]:
         "`predict`": [*HDCAST, "predict", model, log],
         "`eval`": [*evaluate],
         "`eval --report`": [*evaluate, "--report", folder / "report.html", *on_board],
-        "`check`": [*HDCAST, "check", model, log, "--on", "emu:viper" if series == 1 else "sim"],
+        "`check`": [*HDCAST, "check", model, log, "--on", "emu:c" if series == 1 else "sim"],
         "`info`": [*HDCAST, "info", model, *on_board],
         "`export`": [*HDCAST, "export", model, "-o", log.with_suffix(""), *on_board],
     }

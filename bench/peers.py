@@ -64,11 +64,12 @@ class Point(NamedTuple):
 
 
 def peer_error(peer: Peer, values: Floats, steps: slice, frozen: bool) -> float:
-    """RMSE over `steps`, one series after another, each once its window is full."""
-    readings = values[steps.start - WINDOW : steps.stop].T
-    is_frozen = np.tile((np.arange(readings.shape[1]) < WINDOW) | frozen, len(readings))
+    """RMSE over `steps`, in time order. A peer has one history, so each reading refills it."""
+    windows = sliding_window_view(values[steps.start - WINDOW : steps.stop], WINDOW + 1, axis=0)
+    readings = windows.reshape(-1, WINDOW + 1)
+    is_frozen = np.tile((np.arange(WINDOW + 1) < WINDOW) | frozen, len(readings))
     forecasts = peer.forecasts(readings.ravel(), is_frozen).reshape(readings.shape)
-    return protocol.rmse(forecasts[:, WINDOW - 1 : -1] - readings[:, WINDOW:])
+    return protocol.rmse(forecasts[:, WINDOW - 1] - readings[:, WINDOW])
 
 
 def fitted_peers(values: Floats) -> Iterator[tuple[str, str, Peer, tuple[bool, ...]]]:
@@ -131,7 +132,7 @@ def verdict(peer: Point, points: list[Point]) -> str:
     if not rivals:
         return "none"
     best = min(rivals, key=lambda point: point.cycles)
-    return f"{best.size}: {best.cycles / peer.cycles:.2f}"
+    return f"{best.size}: {best.cycles / peer.cycles:.2g}"
 
 
 def plot(results: dict[str, list[Point]]) -> bytes:

@@ -165,6 +165,12 @@ def test_info_gives_footprint_and_cycles(files):
     assert "emulated" in succeed("info", "model.hdc").out
 
 
+def test_the_summary_says_when_a_model_needs_the_time(files):
+    line = "train log.csv --target level -o new.hdc"
+    assert "the local time" in succeed(*line.split()).out
+    assert "the local time" not in succeed(*line.split(), "--time", "none").out
+
+
 def test_export_lists_the_files_it_wrote(files, tmp_path):
     listed = succeed("export", "model.hdc", "-o", "out", "--format", "c", "--name", "tank").out
     written = [str(path.relative_to(tmp_path)) for path in (tmp_path / "out").iterdir()]

@@ -33,6 +33,8 @@ class Summary:
             table.append([f"{len(model.series):,} series", listing(model.series)])
         if model.inputs:
             table.append(["inputs", listing([source.name for source in model.inputs])])
+        if model.program.shape.uses_calendar:
+            table.append(["needs", "the local time on the board (or train with --time none)"])
         trained = count(notes["rows"], "reading") if notes.get("rows") else "nothing yet"
         if notes.get("trained_from") is not None:
             span = map(describe_time, (notes["trained_from"], notes["trained_until"]))
@@ -65,6 +67,7 @@ class Summary:
             "series": list(model.series),
             "horizon": model.horizon,
             "period_ms": model.period_ms,
+            "needs_time": model.program.shape.uses_calendar,
             "identity": model.identity,
             "state_bytes": model.state.nbytes,
             "table_bytes": len(model.program.table_bytes),
