@@ -118,7 +118,7 @@ class Info:
         if not added:
             return ""
         most = self.summary.model.program.shape.longest_gap - 1
-        return f"\nAfter a gap, each of up to {most:,} skipped periods adds {', '.join(added)}."
+        return f"\nCycles for each period of a gap, up to {most:,} of them: {', '.join(added)}."
 
     def costs_text(self) -> str:
         return f"On the {self.board.title}\n{aligned(self.cost_table())}\n{self.cost_note()}"
