@@ -87,7 +87,7 @@ def test_the_encoders_follow_their_equations():
     angles = windows @ projection.weights
     expected = np.cos(angles + projection.phases) * np.sin(angles)
     np.testing.assert_allclose(projection(windows), expected, atol=1e-5)
-    options = KalmanHDOptions()
+    options = KalmanHDOptions(rate=0.01)
     encoder = KalmanHD(20, options).encoder
     plain = MatrixKalmanHD(encoder, options, np.float64)
     assert (encoder(windows) != [plain.encode(window) for window in windows]).mean() < 1e-4
