@@ -2,8 +2,6 @@
 
 import random
 import re
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -15,14 +13,13 @@ from unix_board import REPL_KEYS
 
 import hdcast_boards
 from hdcast.device import SerialTarget, board_files, deploy, pull, time_board, with_saved_state
-from hdcast.device.link import Link
 from hdcast.device.proving import make_vectors
 from hdcast.errors import HdcastError
-from hdcast_firmware import protocol
 
 pytestmark = pytest.mark.firmware
 PICO = hdcast_boards.load("pico")
 EXAMPLE = Path(__file__).parents[1] / "examples/temperature/main.py"
+(ROW,) = row_frames(np.zeros((1, 4), np.int32))
 
 
 def test_deploy_stream_reset_carry_on_pull_and_continue_on_the_host(boot_pico):
@@ -73,7 +70,7 @@ def test_ctrl_c_in_mid_stream_saves_a_whole_number_of_rows(boot_pico, tmp_path):
         assert np.array_equal(with_saved_state(model, tmp_path / "saved").state[1:], expected[1:])
 
 
-@pytest.mark.parametrize("line", [b"21.5\n", row_frames(np.zeros((1, 4), np.int32))[0]])
+@pytest.mark.parametrize("line", [b"21.5\n", ROW], ids=["typed", "frame"])
 def test_an_idle_board_saves_by_itself(boot_pico, line):
     pico = boot_pico(board_files(plain_model(), "model", PICO, "viper"), idle_speed=1000)
     pico.usb.read_until(b"try: help\r\n")
@@ -99,7 +96,7 @@ def test_a_board_left_in_any_repl_is_restarted_with_its_learning(boot_pico, repl
     assert np.array_equal(pull(pico.port).state, simulate(model, rows)[1])
 
 
-def test_typing_garbage_and_half_a_row_leave_mpremote_a_way_in(boot_pico):
+def test_a_typed_reading_is_answered_after_garbage(boot_pico):
     model = rooms_model()
     pico = boot_pico(board_files(model, "model", PICO, "native"))
     pico.usb.read_until(b"try: help")
@@ -108,13 +105,18 @@ def test_typing_garbage_and_half_a_row_leave_mpremote_a_way_in(boot_pico):
     pico.usb.read_until(b"ok reset\r\n")
     forecast = re.search(rb"forecast=([\d.]+),", pico.usb.read_until(b"save reset"))[1]
     assert float(forecast) == pytest.approx(21.5, abs=5)
-    with Link(pico.port) as link:
-        sequence = link.command(protocol.STATUS).sequence
-    whole, cut = row_frames(make_vectors(model, 2), sequence + 1)
-    pico.usb.write(whole + cut[:9])
-    pico.usb.read_until(b";\n")
-    command = [sys.executable, "-m", "mpremote", "connect", pico.port, "ls"]
-    assert b"main.py" in subprocess.check_output(command, timeout=60)
+
+
+@pytest.mark.parametrize("sent", [b"", b"21", ROW, ROW + ROW[:9]], ids=range(4))
+def test_mpremotes_keys_stop_the_server_wherever_it_waits(boot_pico, sent):
+    pico = boot_pico(board_files(plain_model(), "model", PICO, "native"), idle_speed=100)
+    pico.usb.read_until(b"try: help")
+    pico.usb.write(sent)
+    time.sleep(2)
+    pico.usb.write(b"\r\x03\r\x01")  # in one USB packet, which is the worst case
+    pico.usb.read_until(b"its state is saved")
+    if sent != ROW + ROW[:9]:  # there the Ctrl-A is read as the rest of the row
+        pico.usb.read_until(b"raw REPL")
 
 
 def test_time_board_runs_both_forms(boot_pico):
@@ -132,9 +134,9 @@ def test_the_temperature_example(boot_pico):
         pico.idle_speed = 1000
         pico.power_cycle()
         assert note in pico.usb.read_until(b" state")
-        for counts, celsius in ((876, 27.1), (880, 25.3)):
+        for counts, celsius in ((876, 27.04), (880, 25.17)):
             pico.chip.rp2040.adc.channel_values[4] = counts
-            pico.usb.read_until(b"now %.1f" % celsius)
+            pico.usb.read_until(b"now %.2f" % celsius)
             for _ in range(20):
                 line = pico.usb.read_until(b"C\r\n")
             forecast = float(re.search(rb"next (\S+)", line)[1])

@@ -4,6 +4,7 @@ import datetime
 import signal
 import struct
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -329,9 +330,9 @@ def test_the_boards_frames_are_the_standard_librarys(letter, words):
 
 
 @given(st.datetimes(min_value=datetime.datetime(1970, 1, 1)), st.sampled_from([1, 1000]))
-def test_typed_times_are_the_hosts(time, ticks_per_second):
-    expected = to_ticks(np.array(time, "datetime64[ms]").astype(np.int64), ticks_per_second)
-    assert typed._ticks(time.isoformat(), ticks_per_second) == expected
+def test_typed_times_are_the_hosts(moment, ticks_per_second):
+    expected = to_ticks(np.array(moment, "datetime64[ms]").astype(np.int64), ticks_per_second)
+    assert typed._ticks(moment.isoformat(), ticks_per_second) == expected
 
 
 def test_constants_repeated_for_viper_match_their_sources():
@@ -353,3 +354,9 @@ def test_serving_rows_allocates_nothing(unix_micropython, tmp_path):
     )
     assert many[-2].startswith(":ra0860100")  # row 100,000
     assert few[-1] == many[-1]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([unix_micropython, "measure.py"], cwd=tmp_path, **pipes) as server:
+        for frame in sent[:10]:  # slowly, so that the server has to wait for each
+            server.stdin.write(frame)
+            time.sleep(0.05)
+        assert server.communicate()[0].split()[-1].decode() == few[-1]

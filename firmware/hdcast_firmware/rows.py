@@ -22,6 +22,7 @@ _TIME_WRAP = const(604_800_000)
 
 _TIME_WORD = const(2)  # of a request: sequence; frozen and series; time; inputs; reading
 _LINES_A_TICK = const(64)
+_BRIEF_MS = const(20)  # too short for mpremote to have taken over the port
 _IDLE_MS = const(1000)
 
 
@@ -105,13 +106,10 @@ class Rows:
             if not keep_reading:
                 return 0
 
-            while True:
-                for _ in wait(_IDLE_MS):
-                    break
-                else:
-                    self.idle()
-                    continue
+            for _ in wait(_BRIEF_MS):
                 break
+            else:
+                self._wait_long()
             count = int(read(line_start))
             if count != 2 or text[0] != 0x3A or text[1] != letter:
                 return count
@@ -123,3 +121,13 @@ class Rows:
             crc = int(decode(decoding, request_bytes, line, request))
             if crc < 0:
                 return count
+
+    def _wait_long(self) -> None:
+        """Bytecode raises a Ctrl-C at once. Viper would first read the keys that follow it."""
+        while True:
+            ready = False
+            for _ in self.port.wait(_IDLE_MS):
+                ready = True
+            if ready:
+                return
+            self.idle()
