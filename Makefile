@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 # The public data sets that the benchmarks read: see docs/accuracy.md.
-DATA ?= ../shared/data
+DATA ?= data
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 RUN = $(VENV)/bin/python -m

@@ -64,6 +64,11 @@ def bare_c(model: Model, rows: Words) -> list[str]:
     return step_cells(model, "c", model.state.nbytes, *runs)
 
 
+def estimated(model: Model, form: str, rows: Words) -> list[str]:
+    cycles, ram = footprint.cycles(model, form, rows), footprint.size(model, PICO, form).ram
+    return [form, *(f"{count:,.0f}" for count in (cycles.mean, cycles.worst, ram))]
+
+
 def in_firmware(image: Path, model: Model, form: str, rows: Words) -> list[str]:
     runs = (
         on_firmware.step_cycles(image, model, form, rows),
@@ -124,6 +129,8 @@ def main() -> None:
     print(f"mitv: RMSE {error:.4f} frozen, {model.notes['dimensions']} dimensions\n")
     print_table("Bare C", HEADER, [bare_c(model, rows)])
     if not os.environ.get("HDCAST_PICO_UF2"):
+        estimates = [estimated(model, form, rows) for form in MODULE_FORMS]
+        print_table("Without firmware, plus a call's cost", [*HEADER[:3], "RAM"], estimates)
         print("Set HDCAST_PICO_UF2 to measure inside stock MicroPython too.")
         return
     image = Path(os.environ["HDCAST_PICO_UF2"])

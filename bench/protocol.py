@@ -16,7 +16,7 @@ from hdcast_firmware.kernel.frame import FROZEN_AT, MISSING, PREDICTION, SERIES_
 
 Floats = NDArray[np.float64]
 
-DATA = Path("../shared/data")
+DATA = Path("data")
 WINDOW = 20
 NOISES = (None, "gaussian:0.1", "gaussian:0.5", "poisson:0.3", "missing:0.2")
 

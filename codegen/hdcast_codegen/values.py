@@ -89,7 +89,7 @@ def as_packed(value: Any) -> ir.Expr:
 def as_constant(value: Any) -> int:
     if not isinstance(value, int):
         raise KernelError("expected a constant")
-    return value
+    return int(value)  # a bool would be printed by name
 
 
 def as_condition(value: Any) -> ir.Condition | bool:
