@@ -170,8 +170,10 @@ class Reference:
         sign, gate = (1, above) if reading >= expected else (-1, below)
         distance = min(sign * (reading - expected), sign * (reading - self.past(0)))
         usual = max(self.s.tracks.spread[0] // 64, self.c.usual_spread[0] // 16)
-        is_far = gate != OPEN_GATE and distance > usual * gate // 4
-        return is_far and self.s.replaced[0] < patience
+        allowed, (replaced, refused) = usual * gate // 4, (self.s.replaced[0], self.s.refused[0])
+        widened = allowed + min(allowed, 2**19) * (replaced - refused)
+        is_far = gate != OPEN_GATE and abs(reading - expected) > allowed and distance > widened
+        return is_far and refused < patience and replaced < self.c.longest_gap
 
     # Outputs
 
@@ -281,6 +283,7 @@ class Reference:
         c, s = self.c, self.s
         if reading is not None and self._is_spike(reading, expected):
             self.flag(IS_SPIKE)
+            s.refused[0] = min(s.refused[0] + 1, c.longest_gap)
             reading = None
         replaced = s.replaced[0]
         if reading is None:
@@ -291,6 +294,8 @@ class Reference:
                 return expected
             s.rolled[0] = saturate(s.rolled[0] + expected - self.past(0), 30)
             return expected if s.bridging[0] >= 0 else self.past(0)
+        if replaced:
+            s.refused[0] = 0
         if replaced and c.falls_back and s.rolled[0]:
             rolling_error = saturate(reading - expected - s.rolled[0] * (s.bridging[0] < 0), 30)
             saved = squares_saved(rolling_error, rolling_error + s.rolled[0])

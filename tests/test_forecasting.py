@@ -33,6 +33,14 @@ def test_a_glitch_is_flagged_and_leaves_no_trace(glitch):
     assert np.abs(out["prediction"] - clean)[200:].max() < 0.3
 
 
+def test_a_glitch_on_waking_from_a_dropout_is_still_refused():
+    clean = wave(300, 1)
+    seen = np.concatenate([clean[:197], [np.nan] * 3, [85], clean[201:]])
+    out = hdcast.predict(wave_model(), seen)
+    assert out["status"][200:202].tolist() == ["spike", "ok"]
+    assert np.abs(out["prediction"] - clean)[200:].max() < 0.3
+
+
 def test_a_lasting_leap_is_believed_at_the_second_reading():
     values = wave(600, 1) + 500 * (np.arange(600) >= 200)
     missed = np.abs(errors(wave_model(), values))

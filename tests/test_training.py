@@ -6,6 +6,7 @@ import pytest
 from commands import hourly, table
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_limits
 
 import hdcast
 import hdcast_boards
@@ -68,6 +69,14 @@ def test_quantizing_changes_forecasts_by_little():
 def test_the_same_data_and_seed_give_the_same_bytes():
     first, again, other = (modelfile.to_bytes(hdcast.train(tent(), seed=s)) for s in (1, 1, 2))
     assert first == again != other
+
+
+def test_the_bytes_do_not_depend_on_the_number_of_threads():
+    models = []
+    for threads in (1, 4):
+        with threadpool_limits(threads):
+            models.append(modelfile.to_bytes(hdcast.train(tent(25_000))))
+    assert models[0] == models[1]
 
 
 def test_a_model_holds_no_stretch_of_its_log():

@@ -103,6 +103,7 @@ class Frame(Protocol):
     head: int
     age: int
     replaced: int
+    refused: int
     clock: int
     last_prediction: int
     tracks: Array
@@ -138,6 +139,7 @@ def fields(m: Frame) -> list[Field]:
         Field("head", ints(0, m.head_mask), "where each ring holds its newest value"),
         Field("age", ints(0, m.warm_up + m.horizon), "steps since the history began"),
         Field("replaced", ints(0, m.longest_gap), "readings replaced in a row"),
+        Field("refused", ints(0, m.longest_gap), "the spikes among them"),
         Field("rolled", value, "the moves that were forecast for them, summed"),
         Field("clock", ints(NO_CLOCK, TIME_WRAP - 1, NO_CLOCK), "ticks at the newest reading"),
         Field("last_prediction", output, "given again for a repeated time"),

@@ -144,6 +144,7 @@ def guard_and_learn(m: Frame, reading: int, expected: int) -> int:
         return stand_in(m, expected)
     reading = clamp(reading, LOWEST, LIMIT)
     if replaced:
+        m.refused = 0
         judge_bridge(m, reading - expected)
         if replaced == m.longest_gap:
             m.age = 0  # start again; with no age, nothing is learned below

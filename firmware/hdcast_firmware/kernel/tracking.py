@@ -19,6 +19,7 @@ from hdcast_firmware.kernel.history import estimate, past_reading
 from hdcast_firmware.kernel.language import clamp, larger, magnitude, smaller
 
 ERROR_MAX = (1 << 15) - 1
+UNSEEN_MOVE_MAX = 1 << 19
 STAKE_BITS = 4  # contests count squared errors in units of 2**STAKE_BITS
 
 
@@ -61,7 +62,7 @@ def usual_error(m: Frame, ahead: int) -> int:
 def is_spike(m: Frame, reading: int, expected: int) -> int:
     """1 if a reading is far from both the forecast and the last reading, and has not lasted."""
     spike = 0
-    if m.replaced < m.guard[PATIENCE]:
+    if m.refused < m.guard[PATIENCE]:
         miss = reading - expected
         jump = reading - past_reading(m, 0)
         gate = m.guard[GATE_ABOVE]
@@ -72,8 +73,12 @@ def is_spike(m: Frame, reading: int, expected: int) -> int:
         # The gate widens only for much larger errors, or each spike let in would let in more.
         spread = larger(m.tracks[0].spread >> 2, m.usual_spread[0])
         allowed = (spread >> SPREAD_BITS) * gate >> 2
-        if miss > allowed and jump > allowed and gate != OPEN_GATE:
-            spike = 1
+        if miss > allowed and gate != OPEN_GATE:
+            # The signal may have moved as far again in each period that had no reading.
+            allowed += clamp(allowed, 0, UNSEEN_MOVE_MAX) * (m.replaced - m.refused)
+            if miss > allowed and jump > allowed and m.replaced < m.longest_gap:
+                m.refused = clamp(m.refused + 1, 0, m.longest_gap)
+                spike = 1
     return spike
 
 

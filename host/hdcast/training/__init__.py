@@ -1,5 +1,7 @@
 """From a log to an integer model."""
 
+from threadpoolctl import threadpool_limits
+
 from hdcast.logs import Log
 from hdcast.model import Model
 from hdcast.training.cold import untrained
@@ -12,12 +14,11 @@ __all__ = ["Progress", "Settings", "train", "untrained"]
 def train(log: Log, settings: Settings, progress: Progress | None = None) -> Model:
     """The same log and settings give the same model. `progress` is told of each stage."""
     report = progress or (lambda stage: None)
-    report("scaling")
-    data = prepare(log, settings)
     if settings.preset:
-        from hdcast.presets.training import train_preset
-
-        return train_preset(data, settings, report)
-    from hdcast.training.default import train_default
-
-    return train_default(data, settings, report)
+        from hdcast.presets.training import train_preset as trainer
+    else:
+        from hdcast.training.default import train_default as trainer
+    report("scaling")
+    # Threads would add in another order, and so make the model depend on the number of cores.
+    with threadpool_limits(1, "blas"):
+        return trainer(prepare(log, settings), settings, report)
