@@ -1,7 +1,7 @@
 """A board's saved state of version 1 must keep its meaning, and so must the frames.
 
-The sample is forecast.hdc after 90 rows of log.csv. state-frames.txt holds requests, each followed by its
-reply: the status, the last row again, 24 new rows, and the status.
+The sample is forecast.hdc after 90 rows of log.csv. state-frames.txt holds requests, each
+followed by its reply: the status, the last row again, 24 new rows, and the status.
 """
 
 from pathlib import Path
