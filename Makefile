@@ -21,7 +21,7 @@ lint: $(VENV)/.lint $(VENV)/.bench
 
 bench: $(VENV)/.bench
 	$(RUN) bench.cycles --data $(DATA)
-	$(RUN) bench.accuracy costs training --data $(DATA)
+	$(RUN) bench.accuracy --only costs first_training --data $(DATA)
 
 bench-accuracy: $(VENV)/.bench
 	$(RUN) bench.accuracy --data $(DATA)

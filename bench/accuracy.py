@@ -1,19 +1,16 @@
 """The default integer model against its targets: series under noise, tables, and quantization."""
 
-import argparse
 import dataclasses
-import multiprocessing
 import os
-import resource
+import subprocess
+import sys
 import tempfile
-import time
-from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
 from bench import protocol
 from bench.protocol import Floats
+from bench.studies import Setup, run_studies
 from hdcast import training
 from hdcast.model import Model
 from hdcast.running import silent
@@ -35,6 +32,15 @@ TABLE_TARGETS = {
     "wine_red": 0.40,
     "ccpp": 13.5,
 }
+# VmHWM, because getrusage would count the memory of the parent process too.
+_TRAINING = r"""
+import pathlib, re, sys, time
+from bench import protocol
+values, start = protocol.load_series(pathlib.Path(sys.argv[1]), "mitv"), time.perf_counter()
+protocol.train_series(values)
+peak = re.search(r"VmHWM:\s*(\d+)", pathlib.Path("/proc/self/status").read_text())[1]
+print(f"First training on mitv: {time.perf_counter() - start:.1f} s, {int(peak) >> 10} MB at most")
+"""
 
 
 def against(figure: float, target: float) -> str:
@@ -52,12 +58,12 @@ def noisy_scores(clean: Floats, noise: str | None, seed: int) -> list[float]:
     return [score for each in errors for score in (protocol.rmse(each), np.abs(each).mean())]
 
 
-def series(data: Path, seeds: int) -> None:
+def series(setup: Setup) -> None:
     print("| Series | Measure |", " | ".join(noise or "clean" for noise in protocol.NOISES), "|")
     print("|---" * 7 + "|")
     for name, targets in SERIES_TARGETS.items():
-        clean = protocol.load_series(data, name)
-        scores = [[noisy_scores(clean, n, seed) for n in protocol.NOISES] for seed in range(seeds)]
+        clean = protocol.load_series(setup.data, name)
+        scores = [[noisy_scores(clean, n, seed) for n in protocol.NOISES] for seed in setup.seeds]
         medians = np.median(scores, axis=0).T
         print(f"| {name} | RMSE (target) |", " | ".join(map(against, medians[0], targets)), "|")
         for label, row in zip(
@@ -66,12 +72,12 @@ def series(data: Path, seeds: int) -> None:
             print(f"| | {label} |", " | ".join(f"{score:.3f}" for score in row), "|")
 
 
-def dropouts(data: Path, seeds: int) -> None:
+def dropouts(setup: Setup) -> None:
     """`--missing 0` also hides the true readings of 0. Here only the lost ones are missing."""
     print("| Series | True zeros | RMSE, lost readings marked |\n|---|---|---|")
     for name in SERIES_TARGETS:
-        clean, scores = protocol.load_series(data, name), []
-        for seed in range(seeds):
+        clean, scores = protocol.load_series(setup.data, name), []
+        for seed in setup.seeds:
             ramp = np.indices(clean.shape)[0].astype(float)
             is_lost = protocol.noisy(ramp, protocol.NOISES[-1], seed) < ramp
             seen = np.where(is_lost, np.nan, clean)
@@ -81,13 +87,13 @@ def dropouts(data: Path, seeds: int) -> None:
         print(f"| {name} | {zeros:.1%} | {np.median(scores):.4f} |")
 
 
-def tables(data: Path, seeds: int) -> None:
+def tables(setup: Setup) -> None:
     print("| Table | MSE (target) | Dimensions, largest |\n|---|---|---|")
     for name, target in TABLE_TARGETS.items():
-        rows, targets = protocol.load_table(data, name)
+        rows, targets = protocol.load_table(setup.data, name)
         log = protocol.table_log(rows, targets)
-        errors, sizes = np.zeros((seeds, len(targets))), []
-        for seed in range(seeds):
+        errors, sizes = np.zeros((len(setup.seeds), len(targets))), []
+        for seed in setup.seeds:
             for train, test in protocol.folds(len(targets)):
                 model = training.train(log.take(train), training.Settings("regress", seed=seed))
                 errors[seed, test] = protocol.predictions(model, log.take(test)) - targets[test]
@@ -102,13 +108,13 @@ def without_guard(model: Model) -> Model:
     return dataclasses.replace(model, program=program)
 
 
-def costs(data: Path, seeds: int) -> None:
+def costs(setup: Setup) -> None:
     """The same recipe on readings that were never rounded, and the model with its guard off."""
     print("| Series | Integer | Floating point | No guard | Learning | Free window |")
     print("|---" * 6 + "|")
     settings = training.Settings(window=protocol.WINDOW)
     for name in SERIES_TARGETS:
-        clean = protocol.load_series(data, name)
+        clean = protocol.load_series(setup.data, name)
         train, test = protocol.split(len(clean))
         draft = default.draft(
             prepare(protocol.series_log(clean[train]), settings), settings, silent
@@ -132,35 +138,12 @@ def costs(data: Path, seeds: int) -> None:
         print(f"| {name} |", " | ".join(f"{protocol.rmse(each):.5f}" for each in errors), "|")
 
 
-def _train_once(data: Path) -> tuple[float, float]:
-    values, start = protocol.load_series(data, "mitv"), time.perf_counter()
-    protocol.train_series(values)
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def training_cost(data: Path, seeds: int) -> None:
-    """In a new process with no compiled kernel in the cache, as on a first run."""
-    with (
-        tempfile.TemporaryDirectory() as cache,
-        mock.patch.dict(os.environ, XDG_CACHE_HOME=cache, ZIG_GLOBAL_CACHE_DIR=cache),
-        multiprocessing.get_context("forkserver").Pool(1) as pool,
-    ):
-        seconds, megabytes = pool.apply(_train_once, [data])
-    print(f"First training on mitv: {seconds:.1f} s, {megabytes:.0f} MB at most")
-
-
-def main() -> None:
-    studies = {"series": series, "dropouts": dropouts, "tables": tables, "costs": costs}
-    studies["training"] = training_cost
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", help=f"any of {', '.join(studies)}")
-    parser.add_argument("--data", type=Path, default=protocol.DATA)
-    parser.add_argument("--seeds", type=int, default=5)
-    arguments = parser.parse_args()
-    for name in arguments.studies or studies:
-        studies[name](arguments.data, arguments.seeds)
-        print()
+def first_training(setup: Setup) -> None:
+    """In a new process with no compiled kernel in the cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {**os.environ, "XDG_CACHE_HOME": cache, "ZIG_GLOBAL_CACHE_DIR": cache}
+        subprocess.run([sys.executable, "-c", _TRAINING, setup.data], env=environment, check=True)
 
 
 if __name__ == "__main__":
-    main()
+    run_studies(__doc__, [series, dropouts, tables, costs, first_training])

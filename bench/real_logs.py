@@ -1,7 +1,5 @@
 """The default model on real logs: hourly traffic, a sensor that drifts, and series of all kinds."""
 
-import argparse
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,13 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib import cbook
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
 from sklearn.neural_network import MLPRegressor
 
 import hdcast
 from bench import protocol
 from bench.protocol import Floats, rmse
+from bench.studies import Setup, run_studies
 from hdcast import training
 from hdcast.logs import Log, Request, read_log
 from hdcast.model import Model
@@ -38,8 +36,8 @@ def coverage(out: Floats, readings: Floats) -> float:
     return float(np.mean((out[:, frame.LOW] <= readings) & (readings <= out[:, frame.HIGH])))
 
 
-def traffic(data: Path) -> None:
-    path = data / "logs" / "metro_traffic.csv.gz"
+def traffic(setup: Setup) -> None:
+    path = setup.data / "logs" / "metro_traffic.csv.gz"
     log = read_log(path, Request(("traffic_volume",), inputs=()))
     assert log.time is not None
     times = log.time
@@ -71,8 +69,8 @@ def traffic(data: Path) -> None:
         print(f"| {label} |", " | ".join(f"{s.rmse:.0f} ({s.mae:.0f})" for s in scores), "|")
 
 
-def drift(data: Path) -> None:
-    values = protocol.load_series(data, "mitv")
+def drift(setup: Setup) -> None:
+    values = protocol.load_series(setup.data, "mitv")
     model, first = protocol.train_series(values), protocol.split(len(values))[1].start
     drifted = values[: first + 8000].copy()
     drifted[first:] = 0.6 * drifted[first:] + 0.7
@@ -134,16 +132,15 @@ def peer_errors(values: Floats, first: int) -> dict[str, float]:
             HistGradientBoostingRegressor(max_iter=200, early_stopping=True, random_state=0),
         ),
     ):
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            peer.fit(features[:train], change[:train] / size)
+        peer.fit(features[:train], change[:train] / size)
         errors[name] = rmse(peer.predict(features[train:]) * size - change[train:])
     return errors
 
 
-def compare(series: Iterator[tuple[str, Any]]) -> None:
+def others(setup: Setup) -> None:
     """RMSE on the last 30%, as a multiple of the best peer's."""
     table: list[list[float]] = []
-    for name, readings in series:
+    for name, readings in packaged_series():
         values = np.asarray(readings, float)
         first, log = int(len(values) * 0.7), protocol.series_log(values[:, None])
         model = training.train(log.take(slice(first)), training.Settings())
@@ -160,16 +157,5 @@ def compare(series: Iterator[tuple[str, Any]]) -> None:
     print("| Mean | |", " | ".join(f"{mean:.3f}" for mean in np.mean(table, axis=0)), "| |")
 
 
-def main() -> None:
-    studies = {"traffic": traffic, "drift": drift, "others": lambda _: compare(packaged_series())}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", help=f"any of {', '.join(studies)}")
-    parser.add_argument("--data", type=Path, default=protocol.DATA)
-    arguments = parser.parse_args()
-    for name in arguments.studies or studies:
-        studies[name](arguments.data)
-        print()
-
-
 if __name__ == "__main__":
-    main()
+    run_studies(__doc__, [traffic, drift, others])

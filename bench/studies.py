@@ -1,4 +1,4 @@
-"""What the benchmarks of the two papers share: their command line, tables and plots."""
+"""What the benchmarks of accuracy share: their command line, tables and plots."""
 
 import argparse
 import io

@@ -18,13 +18,25 @@ from hdcast_firmware.kernel.frame import (
     TIME_WRAP,
 )
 
+_QUANTILES = 16
 _FACTORS = 6
 _RANKED_ROWS = 2000
 _MOST_NOTED = 256
 
 
+def input_notes(inputs: Words) -> dict[str, object]:
+    """What a model's `notes` keep of its inputs, for `typical_rows`."""
+    quantiles = [_quantiles(column[column != MISSING]) for column in inputs.T]
+    return {"input_quantiles": quantiles, "input_loadings": input_loadings(inputs)}
+
+
+def _quantiles(values: Words) -> list[int]:
+    shares = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    return np.quantile(values, shares).astype(int).tolist() if len(values) else [0] * _QUANTILES
+
+
 def input_loadings(inputs: Words) -> list[list[float]]:
-    """For `notes`: each input's part in the main factors of their rank correlation."""
+    """Each input's part in the main factors of their rank correlation."""
     sample = inputs[:: len(inputs) // _RANKED_ROWS + 1]
     ranks = np.zeros(sample.shape)
     for ranked, column in zip(ranks.T, sample.T, strict=True):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hdcast.emulator.typical import input_loadings
+from hdcast.emulator.typical import input_notes
 from hdcast.errors import HdcastError
 from hdcast.limits import MAX_INPUTS, MAX_PERIOD_MS, MAX_SERIES, MAX_WINDOW
 from hdcast.logs import Log
@@ -23,7 +23,6 @@ from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, TIME_AT
 
 LEAST_READINGS = 10
-QUANTILES = 16
 SHORTEST_LONG_GAP = 16
 MOST_STEPS = 2_000_000  # training looks at the latest ones
 
@@ -159,19 +158,12 @@ def _lay_out(blueprint: Blueprint, rows: Words, by_series: NDArray[np.intp]) -> 
     return Dataset(blueprint, laid[:, -1].copy(), _held(laid[:, :-1]), clock, entry, (), rows)
 
 
-def _quantiles(values: Words) -> list[int]:
-    """Enough to make up typical rows for counting cycles, so that no row of the log is kept."""
-    values, shares = values[values != MISSING], (np.arange(QUANTILES) + 0.5) / QUANTILES
-    return np.quantile(values, shares).astype(int).tolist() if len(values) else [0] * QUANTILES
-
-
 def prepare(log: Log, settings: Settings) -> Dataset:
     _check_size(log, settings)
     by_series = np.argsort(log.series, kind="stable")
     blueprint = _blueprint(log, settings, by_series)
     rows = _last_value_model(blueprint).rows(log)
-    blueprint.notes["input_quantiles"] = [_quantiles(column) for column in rows.T[INPUTS_AT:-1]]
-    blueprint.notes["input_loadings"] = input_loadings(rows[:, INPUTS_AT:-1])
+    blueprint.notes.update(input_notes(rows[:, INPUTS_AT:-1]))
     if not blueprint.forecasts:
         inputs = np.where(rows[:, INPUTS_AT:-1] == MISSING, 0, rows[:, INPUTS_AT:-1])
         return Dataset(blueprint, rows[:, -1], inputs, None, np.arange(len(rows)), (), rows)

@@ -3,17 +3,15 @@
 import dataclasses
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hdcast.training import candidates
 from hdcast.training.blueprint import DAY_MS, Signal
 from hdcast.training.dataset import Dataset
 from hdcast.training.examples import Examples, History, UsualReadings
 from hdcast.training.recipe import Profile
+from hdcast.training.scales import Floats
 from hdcast_firmware.kernel.frame import SERIES_AT, TARGET
 from hdcast_firmware.kernel.profile import ODD_DEVIATION, RATE_BITS
-
-Floats = NDArray[np.float64]
 
 MOST_SLOTS = 672  # a week of quarter hours
 LEAST_SEASONS = 4
@@ -76,24 +74,29 @@ def _weigh(examples: Examples, usual: UsualReadings) -> tuple[Floats, float]:
         gram += np.diag(np.diag(gram) * 1e-6 + 1)
         energy = changes[:, ahead] @ changes[:, ahead] + 1
         fits = [np.linalg.solve(gram[:n, :n], cross[:n]) for n in (len(common) + 1, len(gram))]
-        without, with_profile = (energy - fit @ cross[: len(fit)] for fit in fits)
+        without, left = (energy - fit @ cross[: len(fit)] for fit in fits)
         weights.append(fits[1][-1] + fits[1][len(common)])
-        errors.append((with_profile / energy, without / energy))
-    with_profile, without = np.sum(errors, axis=0)
-    is_useful = with_profile < (1 - REQUIRED_GAIN - 12 / len(examples)) * without
-    return np.clip(weights, 0, 1), with_profile if is_useful else np.inf
+        errors.append((left / energy, without / energy))
+    left, without = np.sum(errors, axis=0)
+    is_useful = left < (1 - REQUIRED_GAIN - 12 / len(examples)) * without
+    return np.clip(weights, 0, 1), left if is_useful else np.inf
 
 
 def with_profile(examples: Examples) -> Examples:
     """The examples with the profile that explains them best, if any does."""
     data, history = examples.data, examples.history
     period, length = data.blueprint.period_ms, data.present.sum() / len(data.blueprint.scales)
-    if not period or not data.lags or candidates.wanders(examples, Signal(TARGET)):
+    if (
+        not period
+        or DAY_MS % period
+        or not data.lags
+        or candidates.wanders(examples, Signal(TARGET))
+    ):
         return examples
     least, survey = np.inf, candidates.survey(examples)
+    day = DAY_MS // period
     for days in (1, 7):
-        day, rest = divmod(DAY_MS, period)
-        if not rest and 2 <= day * days <= min(MOST_SLOTS, length / LEAST_SEASONS):
+        if 2 <= day * days <= min(MOST_SLOTS, length / LEAST_SEASONS):
             usual = _usual_readings(data, history, day, days)
             weights, error = _weigh(survey, usual)
             if error < least:
