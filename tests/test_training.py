@@ -196,3 +196,9 @@ def test_any_short_log_trains_or_is_refused(length, horizon, window, kind):
         assert "log more" in str(error)
     else:
         assert np.isfinite(hdcast.predict(model, values)["forecast_1"].iloc[-1])
+
+
+def test_cycles_are_counted_under_a_ram_budget_above_the_boards():
+    many = series_log(np.column_stack([wave(40, seed=seed) for seed in range(3500)]))
+    with pytest.raises(hdcast.HdcastError, match="cycles a step"):
+        train(many, Settings(dimensions=0, max_cycles=50, max_ram=10**6, form="c"))

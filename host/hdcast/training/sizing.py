@@ -27,8 +27,9 @@ def _usage(model: Model, settings: Settings) -> tuple[float, str]:
 
     board = hdcast_boards.load(settings.board)
     ram = footprint.size(model, board, settings.form).ram
-    shares = [(ram / (settings.max_ram or board.usable_ram), f"{ram:,} bytes of RAM")]
-    if settings.max_cycles and ram <= board.usable_ram:
+    room = settings.max_ram or board.usable_ram
+    shares = [(ram / room, f"{ram:,} bytes of RAM")]
+    if settings.max_cycles and ram <= room:
         cycles = footprint.cycles(model, settings.form).mean
         shares.append((cycles / settings.max_cycles, f"{cycles:,.0f} cycles a step"))
     return max(shares)
