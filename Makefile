@@ -18,6 +18,7 @@ lint: $(VENV)/.lint $(VENV)/.bench
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	lint-imports --no-cache
 
 bench: $(VENV)/.bench
 	$(RUN) bench.cycles --data $(DATA)

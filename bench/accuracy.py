@@ -13,10 +13,10 @@ from bench.protocol import Floats
 from bench.studies import Setup, run_studies
 from hdcast import training
 from hdcast.model import Model
-from hdcast.running import silent
-from hdcast.training import default, sizing
+from hdcast.progress import silent
 from hdcast.training.dataset import prepare
 from hdcast.training.examples import Examples, History
+from hdcast.training.levels import default, sizing
 from hdcast_firmware.kernel.frame import PATIENCE
 
 SERIES_TARGETS = {

@@ -15,11 +15,12 @@ import hdcast_boards
 from bench import on_firmware, protocol
 from bench.soak import weather
 from bench.studies import print_table
-from hdcast import footprint, training
-from hdcast.emulator.bare import BareKernel, Words, emulate
-from hdcast.emulator.linking import link_c
-from hdcast.exporting import c_header
+from hdcast import training
+from hdcast.compile.code import c_header
+from hdcast.cost import footprint
 from hdcast.model import Model
+from hdcast.run.emulator.bare import BareKernel, Words, emulate
+from hdcast.run.emulator.linking import link_c
 from hdcast_firmware.kernel.frame import FROZEN_AT
 
 PICO = hdcast_boards.load("pico")

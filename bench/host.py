@@ -138,7 +138,7 @@ def against_peers(folder: Path, data: Path | None) -> None:
 
     import hdcast
     from hdcast.logs import Request, read_log
-    from hdcast.simulator import Simulator
+    from hdcast.run.simulator import Simulator
 
     if data:
         name, readings = "mitv", pl.read_csv(data / "series" / "mitv.csv.gz").to_series()

@@ -13,10 +13,10 @@ from bench.matrix_kalmanhd import MatrixKalmanHD
 from bench.paper_baselines import Fit, Predict
 from bench.preset_costs import COST_HEADER, COST_UNITS, cost_cells
 from bench.studies import Setup, print_table, run_studies
-from hdcast.presets.encoders import Floats, WindowEncoder
-from hdcast.presets.kalmanhd import KalmanHD, Series
-from hdcast.presets.options import KalmanHDOptions
-from hdcast.simulator import Simulator
+from hdcast.run.simulator import Simulator
+from hdcast.training.presets.encoders import Floats, WindowEncoder
+from hdcast.training.presets.kalmanhd import KalmanHD, Series
+from hdcast.training.presets.options import KalmanHDOptions
 
 # The rate that the authors give for each set.
 PUBLISHED_RATES = {"sft": 1e-3, "ecf": 1e-3, "mitv": 1e-5, "gt_small": 1e-3, "eld_weekly": 1e-4}

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hdcast.presets.encoders import Floats, WindowEncoder
-from hdcast.presets.options import KalmanHDOptions
+from hdcast.training.presets.encoders import Floats, WindowEncoder
+from hdcast.training.presets.options import KalmanHDOptions
 
 
 class MatrixKalmanHD:

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import hdcast_boards
-from hdcast.emulator.bare import Words
-from hdcast.emulator.firmware import Pico
-from hdcast.exporting import module_binary
+from hdcast.compile.code import module_binary
 from hdcast.files import PathLike
 from hdcast.model import Model
+from hdcast.run.emulator.bare import Words
+from hdcast.run.emulator.firmware import Pico
 
 _SETUP = """
 import model as module

@@ -13,11 +13,11 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from hdcast.presets.encoders import Floats, ProjectionEncoder
-from hdcast.presets.kalmanhd import Series
-from hdcast.presets.learners import CovarianceLearner, MovingVariance
-from hdcast.presets.options import RegHDOptions
-from hdcast.presets.reghd import BATCH, RegHD
+from hdcast.training.presets.encoders import Floats, ProjectionEncoder
+from hdcast.training.presets.kalmanhd import Series
+from hdcast.training.presets.learners import CovarianceLearner, MovingVariance
+from hdcast.training.presets.options import RegHDOptions
+from hdcast.training.presets.reghd import BATCH, RegHD
 
 Predict = Callable[[Floats], Floats]
 Fit = Callable[[Sequence[Series], int], Predict]  # from the training series and a seed

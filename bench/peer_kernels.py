@@ -18,10 +18,10 @@ from numpy.typing import NDArray
 
 import hdcast_boards
 from bench.protocol import WINDOW, Floats
-from hdcast.emulator.bare import BareKernel, Words
-from hdcast.emulator.chip import Chip
-from hdcast.emulator.linking import link_c
-from hdcast.toolchain import compile_c
+from hdcast.compile.toolchain import compile_c
+from hdcast.run.emulator.bare import BareKernel, Words
+from hdcast.run.emulator.chip import Chip
+from hdcast.run.emulator.linking import link_c
 
 ONE = 4096  # integer peers see a reading in [0, 1] as (reading - 0.5) * ONE
 _WEIGHT_ONE = 1 << 14  # Q15 words with one bit of headroom, like CMSIS-DSP's postShift = 1

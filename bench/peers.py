@@ -24,7 +24,7 @@ from bench import peer_kernels, protocol
 from bench.peer_kernels import Peer
 from bench.protocol import WINDOW, Floats
 from bench.studies import print_table
-from hdcast import footprint
+from hdcast.cost import footprint
 from hdcast.errors import HdcastError
 from hdcast.files import write_atomically
 

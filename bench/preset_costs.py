@@ -1,7 +1,7 @@
 """What the integer presets cost on the emulated Pico."""
 
 import hdcast_boards
-from hdcast import footprint
+from hdcast.cost import footprint
 from hdcast.model import Model
 from hdcast_codegen.program import Words
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdcast import training
+from hdcast.evaluation.noise import add_noise
 from hdcast.logs import Log
 from hdcast.model import Model
-from hdcast.noise import add_noise
-from hdcast.simulator import Simulator
+from hdcast.run.simulator import Simulator
 from hdcast_firmware.kernel.frame import FROZEN_AT, MISSING, PREDICTION, SERIES_AT
 
 Floats = NDArray[np.float64]

@@ -17,7 +17,7 @@ from bench.studies import Setup, run_studies
 from hdcast import training
 from hdcast.logs import Log, Request, read_log
 from hdcast.model import Model
-from hdcast.simulator import Simulator
+from hdcast.run.simulator import Simulator
 from hdcast_firmware.kernel import frame
 
 LAGS = 24

@@ -17,13 +17,13 @@ from bench import protocol
 from bench.paper_baselines import BinnedHD, standardised
 from bench.preset_costs import COST_HEADER, COST_UNITS, cost_cells
 from bench.studies import Setup, print_table, run_studies
-from hdcast import footprint
+from hdcast.cost import footprint
 from hdcast.estimators import RegHDRegressor
-from hdcast.presets.encoders import Floats, bipolar
-from hdcast.presets.options import RegHDOptions
-from hdcast.presets.predictors import binary_copy
-from hdcast.presets.training import REGHD_DIMENSIONS
 from hdcast.training import Settings, train
+from hdcast.training.presets.encoders import Floats, bipolar
+from hdcast.training.presets.options import RegHDOptions
+from hdcast.training.presets.predictors import binary_copy
+from hdcast.training.presets.training import REGHD_DIMENSIONS
 
 Build = Callable[[int], Any]  # a regressor from a seed
 

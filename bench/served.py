@@ -14,14 +14,14 @@ import numpy as np
 import hdcast_boards
 from bench.protocol import mitv
 from hdcast import training
-from hdcast.device import board_files, layout
-from hdcast.device.link import decode_frame, encode_frame, row_payload
-from hdcast.emulator.chip import STOPWATCH
-from hdcast.emulator.firmware import Pico
+from hdcast.deploy.pico import board_files, layout
+from hdcast.deploy.pico.link import decode_frame, encode_frame, row_payload
 from hdcast.logs import Request, read_log
 from hdcast.model import Model
-from hdcast.running import Words
-from hdcast.simulator import Simulator
+from hdcast.run.emulator.chip import STOPWATCH
+from hdcast.run.emulator.firmware import Pico
+from hdcast.run.simulator import Simulator
+from hdcast.run.target import Words
 from hdcast_firmware import protocol
 
 WARM, TIMED = 64, 320  # rows; multiples of the server's housekeeping period

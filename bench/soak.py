@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from bench.protocol import rmse
 from bench.studies import print_table
 from hdcast import training
-from hdcast.emulator.bare import Words, emulate
-from hdcast.emulator.unicorn_machine import UnicornMachine
 from hdcast.logs import Log, Request, read_log
 from hdcast.model import Model
-from hdcast.simulator import Simulator
+from hdcast.run.emulator.bare import Words, emulate
+from hdcast.run.emulator.unicorn_machine import UnicornMachine
+from hdcast.run.simulator import Simulator
 from hdcast_firmware.kernel.frame import FROZEN_AT, MISSING, PREDICTION, TIME_AT
 from hdcast_firmware.kernel.language import INT_MAX, INT_MIN
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 import hdcast_boards
-from hdcast.emulator.bare import emulate
-from hdcast.emulator.unicorn_machine import UnicornMachine
-from hdcast.exporting import c_header, module_binary
-from hdcast.simulator import Simulator
-from hdcast.toolchain import compile_c
+from hdcast.compile.code import c_header, module_binary
+from hdcast.compile.toolchain import compile_c
+from hdcast.run.emulator.bare import emulate
+from hdcast.run.emulator.unicorn_machine import UnicornMachine
+from hdcast.run.simulator import Simulator
 from hdcast_codegen.interpreter import Interpreter
 
 # The header is pasted into the main file, where an unused inline function would draw a warning.

@@ -11,9 +11,9 @@ from types import SimpleNamespace
 import numpy as np
 from device_models import install_for_cpython, request, row_frames
 
-from hdcast.device import with_saved_state
-from hdcast.device.link import decode_frame, encode_frame
-from hdcast.device.proving import make_vectors
+from hdcast.deploy.pico import with_saved_state
+from hdcast.deploy.pico.link import decode_frame, encode_frame
+from hdcast.deploy.pico.proving import make_vectors
 from hdcast.errors import HdcastError
 from hdcast_firmware import protocol, store
 from hdcast_firmware.server import Server

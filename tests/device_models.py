@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 import hdcast_boards
-from hdcast import api, exporting, modelfile
-from hdcast.device import board_files
-from hdcast.device.link import Status, decode_frame, encode_frame, row_payload
-from hdcast.simulator import Simulator
+from hdcast import api
+from hdcast.compile import code
+from hdcast.deploy.pico import board_files
+from hdcast.deploy.pico.link import Status, decode_frame, encode_frame, row_payload
+from hdcast.model import modelfile
+from hdcast.run.simulator import Simulator
 from hdcast_firmware import protocol
 
 UNIX = hdcast_boards.load("unix")
@@ -69,8 +71,8 @@ def install_for_micropython(model, folder):
 
 def install_for_cpython(model, folder):
     files = {
-        "model.py": exporting.module_source(model, "model", UNIX, "ctypes").encode(),
-        "libmodel.so": exporting.shared_library(model, "model", None),
+        "model.py": code.module_source(model, "model", UNIX, "ctypes").encode(),
+        "libmodel.so": code.shared_library(model, "model", None),
         "model.hdc": modelfile.to_bytes(model),
     }
     write_files(folder, files)

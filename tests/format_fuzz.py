@@ -11,9 +11,9 @@ from uf2_files import stand_in_firmware
 
 import hdcast
 import hdcast_boards
-from hdcast import modelfile
 from hdcast.errors import HdcastError
-from hdcast.simulator import Simulator
+from hdcast.model import modelfile
+from hdcast.run.simulator import Simulator
 from hdcast_codegen import images
 
 _WORDS = [0, 1, -1, 2, 31, 32, 33, 255, 256, 4096, 2**16, 2**29, -(2**30), 2**31 - 1, -(2**31)]

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hdcast import baselines
+from hdcast.evaluation import baselines
 
 
 def no_inputs(entries):

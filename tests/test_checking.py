@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from commands import command, forecast_model, hourly, saved, succeed
 
-from hdcast import checking
-from hdcast.simulator import Simulator
+from hdcast.deploy import targets
+from hdcast.run.simulator import Simulator
 
 FAULTY_ROW = 137
 
@@ -35,7 +35,7 @@ def install_fault(monkeypatch, spoil):
             words[-1] += self.struck
             return words
 
-    monkeypatch.setattr(checking, "open_target", lambda model, on, scratch: Faulty(model))
+    monkeypatch.setattr(targets, "open_target", lambda model, on, scratch: Faulty(model))
 
 
 def test_the_default_target_is_emulated_viper(files):

@@ -20,9 +20,9 @@ from reference import Reference
 from reference_levels import Levels
 
 import hdcast_boards
-from hdcast.exporting import c_header, module_source
-from hdcast.simulator import Simulator
-from hdcast.toolchain import compile_mpy
+from hdcast.compile.code import c_header, module_source
+from hdcast.compile.toolchain import compile_mpy
+from hdcast.run.simulator import Simulator
 from hdcast_firmware.kernel.frame import STATUS_NAMES
 
 SHAPES = {

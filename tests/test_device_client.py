@@ -20,10 +20,10 @@ from device_models import (
 )
 from unix_board import REPL_KEYS, UnixBoard, null_modem
 
-from hdcast import modelfile
-from hdcast.device import SerialTarget, deploy, link, ports, pull, remote, visit
-from hdcast.device.proving import make_vectors
+from hdcast.deploy.pico import SerialTarget, deploy, link, ports, pull, remote, visit
+from hdcast.deploy.pico.proving import make_vectors
 from hdcast.errors import HdcastError
+from hdcast.model import modelfile
 
 
 @pytest.fixture

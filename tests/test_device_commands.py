@@ -8,7 +8,7 @@ from device_models import simulate
 from unix_board import UnixBoard
 
 import hdcast
-from hdcast import sources
+from hdcast.logs import sources
 
 
 def test_deploy_check_predict_and_pull(unix_micropython, tmp_path):

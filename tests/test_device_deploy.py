@@ -25,10 +25,11 @@ from journaled_flash import JournaledFlash
 from unix_board import UnixBoard
 
 import hdcast_boards
-from hdcast import exporting
-from hdcast.device import SerialTarget, board_files, deploy, pull, survey, time_board
-from hdcast.device.proving import make_vectors
-from hdcast.device.transfer import state_crc
+from hdcast.compile import code
+from hdcast.deploy import exporting
+from hdcast.deploy.pico import SerialTarget, board_files, deploy, pull, survey, time_board
+from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.transfer import state_crc
 from hdcast.errors import HdcastError
 from hdcast_firmware import protocol
 
@@ -103,7 +104,7 @@ def test_a_users_main_is_replaced_only_with_the_flag_and_then_kept(start):
             pytest.raises(HdcastError, match="runs no hdcast server"),
             pytest.MonkeyPatch.context() as patch,
         ):
-            patch.setattr("hdcast.device.link.PATIENCE_SECONDS", 1)
+            patch.setattr("hdcast.deploy.pico.link.PATIENCE_SECONDS", 1)
             pull(board.port)
         assert deploy(plain_model(), board.port, overwrite=True).backups == ("main.py.bak2",)
         kept = USERS_FILES | {"main.py.bak2": USERS_FILES["main.py"]}
@@ -119,7 +120,7 @@ def test_a_library_is_only_the_module_and_no_users_file_shadows_it(start):
         deploy(model, board.port, name="traffic", library=True)
         assert board.files() == USERS_FILES | {
             "traffic.py.bak": b"mine = 1",
-            "lib/traffic.mpy": exporting.module_binary(model, "traffic", UNIX, "viper"),
+            "lib/traffic.mpy": code.module_binary(model, "traffic", UNIX, "viper"),
         }
         assert not (board.folder / "hdcast").exists()
         assert (
@@ -132,7 +133,7 @@ def test_a_module_that_disagrees_with_the_simulator_is_not_installed(start, monk
     model = plain_model()
     drifted = model.with_state(simulate(model, make_vectors(model, 20))[1])
     with start(model) as board:
-        before, compile_module = board.files(), exporting.module_binary
+        before, compile_module = board.files(), code.module_binary
         monkeypatch.setattr(
             exporting, "module_binary", lambda _, *rest: compile_module(drifted, *rest)
         )

@@ -12,8 +12,8 @@ from device_models import plain_model, rooms_model, row_frames, simulate
 from unix_board import REPL_KEYS
 
 import hdcast_boards
-from hdcast.device import SerialTarget, board_files, deploy, pull, time_board, with_saved_state
-from hdcast.device.proving import make_vectors
+from hdcast.deploy.pico import SerialTarget, board_files, deploy, pull, time_board, with_saved_state
+from hdcast.deploy.pico.proving import make_vectors
 from hdcast.errors import HdcastError
 
 pytestmark = pytest.mark.firmware

@@ -28,9 +28,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hdcast import api
-from hdcast.device.link import encode_frame
-from hdcast.device.proving import make_vectors
-from hdcast.device.transfer import state_crc
+from hdcast.deploy.pico.link import encode_frame
+from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.transfer import state_crc
 from hdcast.model import to_ticks
 from hdcast_firmware import frames, protocol, rows, store, typed
 from hdcast_firmware.kernel.frame import LIMIT, MISSING, TIME_WRAP

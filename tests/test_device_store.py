@@ -27,9 +27,9 @@ from device_models import (
 from journaled_flash import BLOCK, JournaledFlash
 
 import hdcast_boards
-from hdcast.device import board_files
-from hdcast.device.proving import flash_bytes, make_vectors
-from hdcast.device.transfer import state_crc
+from hdcast.deploy.pico import board_files
+from hdcast.deploy.pico.proving import flash_bytes, make_vectors
+from hdcast.deploy.pico.transfer import state_crc
 from hdcast_firmware import protocol, store
 from hdcast_firmware.session import Session
 

@@ -10,7 +10,7 @@ import numpy as np
 from device_models import body_of, outputs_of, simulate, write_files
 
 import hdcast
-from hdcast.device import with_saved_state
+from hdcast.deploy.pico import with_saved_state
 
 SAMPLES = Path(__file__).parent / "data/v1"
 

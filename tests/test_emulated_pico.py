@@ -6,7 +6,7 @@ import sys
 import pytest
 import serial
 
-from hdcast.emulator.firmware import GuestError
+from hdcast.run.emulator.firmware import GuestError
 
 pytestmark = pytest.mark.firmware
 

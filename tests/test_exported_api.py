@@ -12,7 +12,7 @@ from conformance_targets import run_c
 
 import hdcast
 import hdcast_boards
-from hdcast import exporting
+from hdcast.compile import code
 
 
 @cache
@@ -41,11 +41,11 @@ def run_with(request, tmp_path):
     def run(model, program):
         if request.param == "micropython":
             python, unix = request.getfixturevalue("unix_micropython"), hdcast_boards.load("unix")
-            source = exporting.module_source(model, "room", unix, "viper")
+            source = code.module_source(model, "room", unix, "viper")
         else:
             python, pi = sys.executable, hdcast_boards.load("pi")
-            source = exporting.module_source(model, "room", pi, "ctypes")
-            (tmp_path / "libroom.so").write_bytes(exporting.shared_library(model, "room", None))
+            source = code.module_source(model, "room", pi, "ctypes")
+            (tmp_path / "libroom.so").write_bytes(code.shared_library(model, "room", None))
         (tmp_path / "room.py").write_text(source)
         preamble = "import room\nmodel = room.Model()\nnan = float('nan')\n"
         (tmp_path / "program.py").write_text(preamble + program)
@@ -130,7 +130,7 @@ def test_the_header_takes_floats_inputs_and_time():
         for time, level, wind, door in rows
     )
     source = (
-        f"#include <math.h>\n#include <stdio.h>\n{exporting.c_header(model, 'room')}"
+        f"#include <math.h>\n#include <stdio.h>\n{code.c_header(model, 'room')}"
         f"static room_state state;\nint main(void) {{ room_init(&state);\n{steps}"
         "if (!room_valid(&state)) return 1;\nstate.head = -1;\nreturn room_valid(&state); }"
     )

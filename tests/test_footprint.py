@@ -8,13 +8,13 @@ from random_models import Shape, calm_rows, hostile_rows, random_model
 
 import hdcast_boards
 from bench import on_firmware, soak
-from hdcast import footprint, training
-from hdcast.emulator import cycles
-from hdcast.emulator.bare import BareKernel, emulate
-from hdcast.emulator.linking import KERNEL_AT, Linked
-from hdcast.emulator.typical import input_loadings, typical_rows
+from hdcast import training
+from hdcast.cost import cycles, footprint
+from hdcast.cost.typical import input_loadings, typical_rows
+from hdcast.deploy.targets import EMULATED, open_target
 from hdcast.errors import HdcastError
-from hdcast.targets import EMULATED, open_target
+from hdcast.run.emulator.bare import BareKernel, emulate
+from hdcast.run.emulator.linking import KERNEL_AT, Linked
 from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, TIME_AT
 
 PICO = hdcast_boards.load("pico")

@@ -10,7 +10,8 @@ from commands import forecast_model
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hdcast import HdcastError, modelfile
+from hdcast import HdcastError
+from hdcast.model import modelfile
 
 
 def stored():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hdcast.errors import HdcastError
-from hdcast.noise import add_noise
+from hdcast.evaluation.noise import add_noise
 
 UNIT = np.linspace(0, 1, 20_000)
 SPECS = ["gaussian:0.3", "poisson:0.3", "missing:0.3"]

@@ -19,10 +19,10 @@ from numpy.testing import assert_array_equal
 
 import hdcast
 import hdcast_boards
-from hdcast import pi
-from hdcast.device.proving import make_vectors
+from hdcast.deploy import pi
+from hdcast.deploy.pi import deploying, installer, ssh
+from hdcast.deploy.pico.proving import make_vectors
 from hdcast.errors import HdcastError
-from hdcast.pi import deploying, installer, ssh
 
 BOARD = hdcast_boards.load("pi")
 SITE = f"{deploying.HOME}/model"

@@ -19,8 +19,9 @@ from commands import (
 )
 
 import hdcast
-from hdcast import predicting, sources
-from hdcast.running import silent
+from hdcast.logs import sources
+from hdcast.progress import silent
+from hdcast.run import predicting
 
 
 def predicted(folder, model, frame, *options):

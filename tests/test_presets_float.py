@@ -7,10 +7,10 @@ from sklearn.datasets import make_friedman1
 
 from bench.matrix_kalmanhd import MatrixKalmanHD
 from hdcast.errors import HdcastError
-from hdcast.presets.encoders import ProjectionEncoder, bipolar
-from hdcast.presets.kalmanhd import KalmanHD
-from hdcast.presets.options import KalmanHDOptions, RegHDOptions
-from hdcast.presets.reghd import BATCH, RegHD
+from hdcast.training.presets.encoders import ProjectionEncoder, bipolar
+from hdcast.training.presets.kalmanhd import KalmanHD
+from hdcast.training.presets.options import KalmanHDOptions, RegHDOptions
+from hdcast.training.presets.reghd import BATCH, RegHD
 
 
 def wavy_windows(seed, rows=300):

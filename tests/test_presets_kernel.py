@@ -8,13 +8,13 @@ from preset_models import forecaster, regressor, table, waves
 
 import hdcast_boards
 from bench.protocol import predictions, rmse, series_log, table_log
-from hdcast import modelfile
+from hdcast.compile.code import module_binary
+from hdcast.deploy.targets import open_target
 from hdcast.errors import HdcastError
-from hdcast.exporting import module_binary
-from hdcast.presets import training as preset_training
-from hdcast.simulator import Simulator
-from hdcast.targets import open_target
+from hdcast.model import modelfile
+from hdcast.run.simulator import Simulator
 from hdcast.training import Settings, train
+from hdcast.training.presets import training as preset_training
 from hdcast_firmware.kernel.frame import IS_FALLBACK, STATUS
 from hdcast_firmware.kernel.ratios import fraction, square_root
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bench import soak
-from hdcast.simulator import Simulator
+from hdcast.run.simulator import Simulator
 from hdcast_firmware.kernel.frame import MISSING, TIME_AT, TIME_WRAP
 
 STEPS = TIME_WRAP // 3600 + 10_000

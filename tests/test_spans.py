@@ -5,7 +5,7 @@ from commands import hourly
 
 from hdcast import HdcastError
 from hdcast.logs import Request, read_log
-from hdcast.spans import find_span
+from hdcast.logs.spans import find_span
 
 TIMED = read_log(hourly(1000), Request(("level",), ()))
 UNTIMED = read_log(hourly(1000)[["level"]], Request(("level",), ()))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from commands import succeed
 
-from hdcast import modelfile
+from hdcast.model import modelfile
 
 VERSION_1 = Path(__file__).with_name("data") / "v1"
 NAMES = ["forecast", "series", "regress", "untrained", "reghd", "kalmanhd"]

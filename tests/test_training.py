@@ -11,10 +11,12 @@ from threadpoolctl import threadpool_limits
 import hdcast
 import hdcast_boards
 from bench.protocol import predictions, rmse, series_log, table_log
-from hdcast import footprint, modelfile
-from hdcast.running import silent
-from hdcast.training import Settings, default, train
+from hdcast.cost import footprint
+from hdcast.model import modelfile
+from hdcast.progress import silent
+from hdcast.training import Settings, train
 from hdcast.training.dataset import prepare
+from hdcast.training.levels import default
 
 PICO = hdcast_boards.load("pico")
 

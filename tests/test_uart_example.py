@@ -12,9 +12,9 @@ from elftools.elf.elffile import ELFFile
 from random_models import Shape, random_model
 
 import hdcast_boards
-from hdcast.emulator.chip import RAM_START, Chip
-from hdcast.exporting import export
-from hdcast.simulator import Simulator
+from hdcast.deploy.exporting import export
+from hdcast.run.emulator.chip import RAM_START, Chip
+from hdcast.run.simulator import Simulator
 from hdcast_firmware.kernel.frame import MISSING
 
 ROOT = Path(__file__).parent.parent

@@ -11,24 +11,24 @@ Each function imports what it needs, so that no command pays for another's libra
 import datetime
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hdcast_boards
-from hdcast import modelfile, outputs, sources
 from hdcast.errors import HdcastError
 from hdcast.files import PathLike, write_atomically
-from hdcast.logs import Request, read_log
-from hdcast.model import Model
-from hdcast.running import Progress, silent
-from hdcast.spans import Bound, find_span
+from hdcast.logs import Request, read_log, sources
+from hdcast.logs.spans import Bound, find_span
+from hdcast.model import Model, modelfile, overwriting
+from hdcast.progress import Progress, silent
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from hdcast.checking import Check
-    from hdcast.describing import Info
-    from hdcast.scores import Evaluation
+    from hdcast.cost.describing import Info
+    from hdcast.evaluation.scores import Evaluation
+    from hdcast.run.checking import Check
     from hdcast.training import Settings
 
 Period = str | datetime.timedelta
@@ -92,7 +92,7 @@ def load(model: Model | PathLike) -> Model:
 
 def save(model: Model, path: PathLike) -> None:
     """Write a model file, all at once or not at all. It replaces only another model."""
-    outputs.guard_model(path)
+    overwriting.guard_model(path)
     modelfile.save(model, path)
 
 
@@ -100,11 +100,13 @@ def predict(
     model: Model | PathLike, data: Any, *, frozen: bool = False, on: str = "sim", **reading: Any
 ) -> "pd.DataFrame":
     """A row for each row of `data`, with what was predicted before its reading was seen."""
-    from hdcast import predicting
+    from hdcast.deploy.targets import open_target
+    from hdcast.run import predicting
 
     model = load(model)
     logs = sources.stream_for(model, data, reading, silent)
-    table = predicting.table(model, predicting.predict_blocks(model, logs, frozen, on))
+    with open_target(model, on) as target:
+        table = predicting.table(model, predicting.predict_blocks(model, logs, frozen, target))
     if hasattr(data, "iloc"):
         table.index = data.index
     return table
@@ -125,17 +127,17 @@ def evaluate(
     **reading: Any,
 ) -> "Evaluation":
     """Score the model, frozen and learning, beside baselines. `report` names an HTML page."""
-    from hdcast.evaluating import evaluate_log
+    from hdcast.evaluation.evaluating import evaluate_log
 
     find_board(board)
     if report is not None:
-        outputs.guard_page(report, data, model)
+        overwriting.guard_page(report, data, model)
     model = load(model)
     progress("reading the data")
     log = sources.read_for(model, data, reading, need_target=True)
     evaluation = evaluate_log(model, log, start, until, noise, seed, progress)
     if report is not None:
-        from hdcast.report import html_report
+        from hdcast.evaluation.report import html_report
 
         page = html_report(model, evaluation, info(model, board, progress=progress))
         write_atomically(report, page.encode(errors="replace"))
@@ -145,7 +147,7 @@ def evaluate(
 
 def info(model: Model | PathLike, board: str = "pico", *, progress: Progress = silent) -> "Info":
     """What the model is, and its RAM, flash and cycles on a board."""
-    from hdcast.describing import describe
+    from hdcast.cost.describing import describe
 
     return describe(load(model), find_board(board), progress)
 
@@ -160,7 +162,7 @@ def export(
     firmware: PathLike | None = None,
 ) -> list[Path]:
     """Write the model as code for a board, and return the files' paths."""
-    from hdcast import exporting
+    from hdcast.deploy import exporting
 
     return exporting.export(load(model), folder, format, find_board(board), name, firmware)
 
@@ -177,11 +179,13 @@ def check(
     **reading: Any,
 ) -> "Check":
     """Compare a target with the simulator. The result is true if every bit is the same."""
-    from hdcast.checking import check_log
+    from hdcast.deploy.targets import open_target
+    from hdcast.run.checking import check_log
 
     model = load(model)
     log = sources.read_for(model, data, reading, need_target=model.task == "forecast")
-    return check_log(model, log.take(find_span(log, start, until)), on, frozen, progress)
+    log = log.take(find_span(log, start, until))
+    return check_log(model, log, on, partial(open_target, on=on, scratch=True), frozen, progress)
 
 
 def find_board(name: str) -> hdcast_boards.Board:

@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hdcast import training
 from hdcast.logs import Log, Request
-from hdcast.presets.encoders import Floats
-from hdcast.presets.kalmanhd import KalmanHD
-from hdcast.presets.options import KalmanHDOptions, RegHDOptions
-from hdcast.presets.reghd import RegHD
-from hdcast.simulator import Simulator
+from hdcast.run.simulator import Simulator
 from hdcast.training.dataset import LEAST_READINGS
+from hdcast.training.presets.encoders import Floats
+from hdcast.training.presets.kalmanhd import KalmanHD
+from hdcast.training.presets.options import KalmanHDOptions, RegHDOptions
+from hdcast.training.presets.reghd import RegHD
 from hdcast_firmware.kernel.frame import PREDICTION
 
 RandomState = int | np.random.RandomState | None

@@ -12,8 +12,8 @@ from hdcast import api
 from hdcast.errors import HdcastError
 from hdcast.files import PathLike
 from hdcast.model import Model, Scale, category_name, to_ticks
-from hdcast.running import forecast_columns, status_text
-from hdcast.simulator import Simulator
+from hdcast.model.outputs import forecast_columns, status_text
+from hdcast.run.simulator import Simulator
 from hdcast_firmware.kernel.frame import (
     FORECAST,
     FROZEN_AT,

@@ -50,16 +50,16 @@ def deploy(model: str, host: str | None, **chosen: Any) -> None:
     chosen = options.given(chosen)
     loaded = api.load(model)
     if host is None:
-        from hdcast import device
+        from hdcast.deploy import pico
 
         # A Pico says itself what it is.
         if "board" in chosen and api.find_board(chosen["board"]).mpy_arch:
             del chosen["board"]
         options.refuse(chosen, _PI_ONLY, "is for a Pi; add --host USER@HOST")
-        terminal.say(device.deploy(loaded, progress=terminal.progress, **chosen).summary())
+        terminal.say(pico.deploy(loaded, progress=terminal.progress, **chosen).summary())
         return
 
-    from hdcast import pi
+    from hdcast.deploy import pi
 
     options.refuse(chosen, _PICO_ONLY, "is for a Pico, and does not go with --host")
     if "board" in chosen:
@@ -78,22 +78,24 @@ def deploy(model: str, host: str | None, **chosen: Any) -> None:
 @click.option("--model", metavar="MODEL", help="The model that --state belongs to.")
 def pull(output: str, **chosen: Any) -> None:
     """Fetch the model from a board, with all that it has learned."""
-    from hdcast import api, device, outputs
+    from hdcast import api
+    from hdcast.deploy import pico
+    from hdcast.model import overwriting
 
     chosen = options.given(chosen)
-    outputs.guard_model(output, chosen.get("state"))
+    overwriting.guard_model(output, chosen.get("state"))
     if chosen.keys() & {"state", "model"}:
         if chosen.keys() != {"state", "model"}:
             raise click.UsageError("--state and --model go together, with no board named")
-        learned = device.with_saved_state(api.load(chosen["model"]), chosen["state"])
+        learned = pico.with_saved_state(api.load(chosen["model"]), chosen["state"])
     elif "host" in chosen:
-        from hdcast import pi
+        from hdcast.deploy import pi
 
         options.refuse(chosen, _PICO_ONLY, "is for a Pico, and does not go with --host")
         learned = pi.pull(**chosen)
     else:
         options.refuse(chosen, _PI_ONLY | {"name"}, "is for a Pi; add --host USER@HOST")
-        learned = device.pull(progress=terminal.progress, **chosen)
+        learned = pico.pull(progress=terminal.progress, **chosen)
     api.save(learned, output)
     terminal.note(f"wrote {output}")
 
@@ -104,9 +106,10 @@ def pull(output: str, **chosen: Any) -> None:
 @options.as_json
 def time_board(model: str, port: str | None, as_json: bool) -> None:
     """Check and time MODEL on a real board, installing nothing."""
-    from hdcast import api, device
+    from hdcast import api
+    from hdcast.deploy import pico
 
-    timing = device.time_board(api.load(model), port, progress=terminal.progress)
+    timing = pico.time_board(api.load(model), port, progress=terminal.progress)
     terminal.say(json.dumps(dataclasses.asdict(timing), indent=2) if as_json else timing.summary())
     if not timing.identical:
         raise click.exceptions.Exit(1)

@@ -88,9 +88,11 @@ def train(
     if data is not None and "target" not in chosen:
         raise click.UsageError("name the column to predict with --target")
 
-    from hdcast import api, describing, outputs
+    from hdcast import api
+    from hdcast.cost import describing
+    from hdcast.model import overwriting
 
-    outputs.guard_model(output, data)
+    overwriting.guard_model(output, data)
     audit: list[str] = []  # held back, so that a mistake found late is still one line
     if rough_range:
         need_data = {*api.READING_KEYWORDS, "inputs", "start", "until"}
@@ -140,7 +142,7 @@ def export(model: str, output: str, **chosen: Any) -> None:
 )
 def demo(output: str) -> None:
     """Train on a year of weather, and run it on an emulated Pico."""
-    from hdcast.demo import run_demo
+    from hdcast.cli.demo import run_demo
 
     if not run_demo(output, terminal.say, terminal.progress):
         raise click.exceptions.Exit(1)

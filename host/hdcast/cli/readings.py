@@ -1,7 +1,6 @@
 """Commands that run a model over readings: predict, eval and check."""
 
 import sys
-from contextlib import closing
 from typing import Any
 
 import click
@@ -21,16 +20,20 @@ def predict(model: str, data: str, frozen: bool, on: str, **reading: Any) -> Non
     Each prediction is made before the row's reading is seen. DATA may be -, for live lines on
     standard input. The model learns as it goes, but MODEL is left as it is.
     """
-    from hdcast import api, outputs, predicting, sources
-    from hdcast.running import silent
+    from hdcast import api
+    from hdcast.deploy.targets import open_target
+    from hdcast.logs import sources
+    from hdcast.model import overwriting
+    from hdcast.progress import silent
+    from hdcast.run import predicting
 
-    outputs.guard_stream(sys.stdout, data, model)
+    overwriting.guard_stream(sys.stdout, data, model)
     loaded = api.load(model)
     logs = sources.stream_for(loaded, data, options.given(reading), terminal.note)
     # Rows that scroll past, or that arrive live, are progress enough.
     progress = silent if sys.stdout.isatty() or data == "-" else terminal.progress
-    blocks = predicting.predict_blocks(loaded, logs, frozen, on, progress)
-    with closing(blocks):
+    with open_target(loaded, on) as target:
+        blocks = predicting.predict_blocks(loaded, logs, frozen, target, progress)
         for text in predicting.csv_text(loaded, blocks):
             sys.stdout.buffer.write(text)
             sys.stdout.buffer.flush()

@@ -10,7 +10,7 @@ __all__ = ["Log", "Request", "read_log", "stream_log"]
 
 def read_log(source: Any, request: Request) -> Log:
     """Read a path, "-" (standard input), a data frame, a dict of arrays or an array."""
-    from hdcast.logs import reading  # imports polars, which `hdcast --help` cannot afford
+    from hdcast.logs import reading
 
     return reading.read(source, request)
 

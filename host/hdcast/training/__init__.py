@@ -4,9 +4,10 @@ from threadpoolctl import threadpool_limits
 
 from hdcast.logs import Log
 from hdcast.model import Model
-from hdcast.training.cold import untrained
+from hdcast.progress import Progress
 from hdcast.training.dataset import prepare
-from hdcast.training.settings import Progress, Settings
+from hdcast.training.levels.cold import untrained
+from hdcast.training.settings import Settings
 
 __all__ = ["Progress", "Settings", "train", "untrained"]
 
@@ -15,9 +16,9 @@ def train(log: Log, settings: Settings, progress: Progress | None = None) -> Mod
     """The same log and settings give the same model. `progress` is told of each stage."""
     report = progress or (lambda stage: None)
     if settings.preset:
-        from hdcast.presets.training import train_preset as trainer
+        from hdcast.training.presets.training import train_preset as trainer
     else:
-        from hdcast.training.default import train_default as trainer
+        from hdcast.training.levels.default import train_default as trainer
     report("scaling")
     # Threads would add in another order, and so make the model depend on the number of cores.
     with threadpool_limits(1, "blas"):

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hdcast.emulator.typical import input_notes
+from hdcast.cost.typical import input_notes
 from hdcast.errors import HdcastError
-from hdcast.limits import MAX_INPUTS, MAX_PERIOD_MS, MAX_SERIES, MAX_WINDOW
 from hdcast.logs import Log
 from hdcast.model import Model
-from hdcast.simulator import Simulator
+from hdcast.model.limits import MAX_INPUTS, MAX_PERIOD_MS, MAX_SERIES, MAX_WINDOW
+from hdcast.run.simulator import Simulator
 from hdcast.training.blueprint import DAY_MS, Blueprint, Errors
-from hdcast.training.recipe import BIAS, Recipe, quantize
+from hdcast.training.levels.recipe import BIAS, Recipe, quantize
 from hdcast.training.scales import input_of, series_scales
 from hdcast.training.seasons import NEAR_LAGS, lags_to_try
 from hdcast.training.settings import Settings

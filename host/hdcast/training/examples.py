@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hdcast.errors import HdcastError
 from hdcast.training.blueprint import Signal
 from hdcast.training.dataset import Dataset
-from hdcast.training.recipe import Binding, Node, Profile, Recipe, Term
+from hdcast.training.levels.recipe import Binding, Node, Profile, Recipe, Term
 from hdcast.training.scales import MOVE_BITS
 from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.history import CONSTANT_SIGNAL

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdcast.model import Model
-from hdcast.simulator import Simulator
+from hdcast.run.simulator import Simulator
 from hdcast.training.blueprint import Blueprint, Errors, Guard, Signal, guard_tables
 from hdcast.training.dataset import Dataset
 from hdcast.training.examples import Examples, History, usable_examples
-from hdcast.training.recipe import BIAS, Recipe, Term, quantize
+from hdcast.training.levels.recipe import BIAS, Recipe, Term, quantize
 from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, TARGET
 

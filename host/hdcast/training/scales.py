@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdcast.errors import HdcastError
-from hdcast.limits import MAX_CATEGORIES, MAX_MAGNITUDE, MAX_SHIFT
 from hdcast.model import Input, Scale, category_name
+from hdcast.model.limits import MAX_CATEGORIES, MAX_MAGNITUDE, MAX_SHIFT
 
 Floats = NDArray[np.float64]
 

@@ -1,14 +1,12 @@
 """What a user may ask of training."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import hdcast_boards
 from hdcast.errors import HdcastError
-from hdcast.limits import MAX_DIMENSIONS, MAX_HORIZON, MAX_PERIOD_MS, MAX_WINDOW
+from hdcast.model.limits import MAX_DIMENSIONS, MAX_HORIZON, MAX_PERIOD_MS, MAX_WINDOW
 
-Progress = Callable[[str], None]
 CHOICES = {
     "task": ("forecast", "regress"),
     "preset": (None, "reghd", "kalmanhd"),

@@ -1,0 +1,1 @@
+"""A model's RAM, flash and cycles."""

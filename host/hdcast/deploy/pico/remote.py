@@ -1,0 +1,100 @@
+"""A MicroPython board, driven through mpremote's command line (its Python API is unstable)."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from hdcast.deploy.pico import layout
+from hdcast.deploy.pico.ports import open_port, split_baud
+from hdcast.errors import HdcastError
+
+_PROMPT_SECONDS = 4.5
+# mpremote can wait for ever on a board that has stopped answering.
+_CALL_SECONDS = 90
+_SLOWEST_BYTES_A_SECOND = 100
+_RESULT = "hdcast-result:"
+
+
+class Remote:
+    def __init__(self, port: str) -> None:
+        self.port = port
+
+    def interrupt(self) -> None:
+        """Stop the board's program, which gives a server time to save, and wait for a prompt."""
+        self._write_until(b"\r\x03\x02", b">>> ")
+
+    def restart(self) -> None:
+        """Soft reset, which runs main.py as power-on does and keeps the USB port in place."""
+        self.interrupt()
+        self._write_until(b"\x04", b"soft reboot", repeat=False)
+
+    def call(self, function: str, *arguments: object) -> Any:
+        """Call a function of the installer on a freshly reset board, and return its result."""
+        call = f"import json\nprint({_RESULT!r} + json.dumps({function}(*{arguments!r})))\n"
+        script = layout.firmware_source("installer") + call
+        printed = self._mpremote({"call.py": script.encode()}, ["run", "call.py"])
+        return json.loads(printed.rpartition(_RESULT)[2])
+
+    def upload(self, files: dict[str, bytes]) -> None:
+        """Copy files into folders that exist. A copy that is cut off leaves part of a file."""
+        commands = ["resume"]
+        for number, path in enumerate(files):
+            commands += ["cp", "--force", str(number), f":{path}", "+"]
+        self._mpremote({str(number): data for number, data in enumerate(files.values())}, commands)
+
+    def _write_until(self, keys: bytes, expected: bytes, repeat: bool = True) -> None:
+        heard = b""
+        began = time.monotonic()
+        writes = 0
+        with open_port(self.port) as serial:
+            try:
+                while (waited := time.monotonic() - began) < _PROMPT_SECONDS:
+                    if writes == 0 or (repeat and waited > writes):
+                        serial.write(keys)
+                        writes += 1
+                    heard = heard[-len(expected) :] + serial.read(serial.in_waiting or 1)
+                    if expected in heard:
+                        return
+            except OSError as error:
+                raise HdcastError(f"lost the connection to {self.port}; check the cable") from error
+        raise HdcastError(
+            f"no answer from MicroPython on {self.port}; check that this is the board's port and "
+            "that it runs MicroPython, or unplug it and plug it in again"
+        )
+
+    def _mpremote(self, files: dict[str, bytes], commands: list[str]) -> str:
+        device = Path(split_baud(self.port)[0])
+        address = f"port:{device.resolve() if device.exists() else device}"
+        seconds = _CALL_SECONDS + sum(map(len, files.values())) / _SLOWEST_BYTES_A_SECOND
+        with tempfile.TemporaryDirectory(prefix="hdcast-") as folder:
+            for name, data in files.items():
+                Path(folder, name).write_bytes(data)
+            try:
+                done = subprocess.run(
+                    [sys.executable, "-m", "mpremote", "connect", address, *commands],
+                    cwd=folder,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    timeout=seconds,
+                    encoding="utf-8",
+                    errors="replace",
+                )
+            except subprocess.TimeoutExpired as error:
+                raise HdcastError(
+                    f"the board on {self.port} stopped answering; reconnect it and try again"
+                ) from error
+        if done.returncode:
+            raise HdcastError(self._explain(done.stderr.strip() or done.stdout.strip()))
+        return done.stdout
+
+    def _explain(self, output: str) -> str:
+        last = output.rpartition("\n")[2].strip()
+        if "MemoryError" in last:
+            return f"the board on {self.port} ran out of RAM; train with a smaller --max-ram"
+        if "No space left" in last or "ENOSPC" in last or last.endswith("OSError: 28"):
+            return f"the filesystem of the board on {self.port} is full; remove some of its files"
+        return f"mpremote failed on {self.port} ({last}); check the cable and try again"

@@ -1,0 +1,1 @@
+"""Scoring a model beside baselines, in text, plots and a report."""

@@ -1,0 +1,1 @@
+"""Running a model: the simulator, the emulator, and what any target offers."""

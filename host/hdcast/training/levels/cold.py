@@ -1,0 +1,63 @@
+"""A model for a board that has no log yet: it starts as the last value, and learns the rest."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from hdcast.errors import HdcastError
+from hdcast.logs import Request
+from hdcast.model import Model
+from hdcast.training.blueprint import Blueprint, Errors, Guard, Signal
+from hdcast.training.levels.candidates import CHANGE, LEVEL
+from hdcast.training.levels.recipe import BIAS, Binding, Learner, Node, Recipe, Term, Test, quantize
+from hdcast.training.scales import scale_at, shift_for
+from hdcast.training.settings import Settings
+from hdcast_firmware.kernel.frame import TARGET
+
+RANGE_BITS = 16  # the whole range; readings are expected to move by a small part of it
+LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 22, 23, 24)
+BANDS = 8
+EAGER = Learner(start=0.06, steady_noise=1e-5, drift_noise=1e-4)
+
+
+def _cells(span: int) -> list[Node]:
+    """Bands of the range, each split by whether the reading is rising."""
+    edges = [round(span * (band / BANDS - 0.5)) for band in range(1, BANDS)]
+    lows = [(), *((Test(Binding(LEVEL), edge, True),) for edge in edges)]
+    highs = [*((Test(Binding(LEVEL), edge, False),) for edge in edges), ()]
+    return [
+        (*low, *high, Test(Binding(CHANGE), 1, rising))
+        for low, high in zip(lows, highs, strict=True)
+        for rising in (False, True)
+    ]
+
+
+def untrained(low: float, high: float, target: str, settings: Settings) -> Model:
+    if not (math.isfinite(high - low) and low < high):
+        raise HdcastError(f"the range {low} to {high} is empty; give the low end, then the high")
+    if settings.task != "forecast" or settings.preset:
+        raise HdcastError("only the default forecaster can start with no data; give it a log")
+    if settings.dimensions is not None or settings.max_cycles or settings.max_ram:
+        raise HdcastError("a model with no data has one size; leave out dimensions and budgets")
+    scale = scale_at((low + high) / 2, shift_for(high - low, RANGE_BITS))
+    span = round(math.ldexp(high - low, scale.shift))
+    terms = [BIAS, Term(LEVEL, -span // 2, span // 2)]
+    for lag in LAGS:
+        if lag < (settings.window or math.inf):
+            bound = 1 << (RANGE_BITS - (2 if lag < 4 else 1))
+            terms.append(Term(Signal(TARGET, lag, 0), -bound, bound - 1))
+    nodes, horizon = _cells(span), settings.horizon
+    recipe = Recipe(terms, np.zeros((horizon, len(terms))), nodes, np.zeros((horizon, len(nodes))))
+    blueprint = Blueprint(
+        target=target,
+        scales=(scale,),
+        horizon=horizon,
+        period_ms=settings.every_ms,
+        earliness_ms=(settings.every_ms or 0) // 2,
+        coverage=settings.coverage,
+        reading=dataclasses.asdict(Request(target=(target,), inputs=())),
+        notes={"rows": 0},
+    )
+    errors = Errors.guessed(span / 64, horizon)
+    return quantize(recipe, blueprint, errors, Guard(2.0 * span, 2.0 * span, 1), EAGER)
