@@ -66,7 +66,8 @@ class Program:
     @cached_property
     def shape(self) -> Any:
         """The constants as the kernel sees them."""
-        return SimpleNamespace(**vars(_as_attributes(self.constants)), core=CORES[self.core])
+        constants = {"near": self.constants["horizon"], **self.constants}
+        return SimpleNamespace(**vars(_as_attributes(constants)), core=CORES[self.core])
 
     @cached_property
     def layout(self) -> dict[str, Placed]:

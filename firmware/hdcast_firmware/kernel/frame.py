@@ -57,7 +57,7 @@ class Core(Protocol):
     def fields(self, m: Any) -> list[Field]: ...
 
     def predict(self, m: Any) -> None:
-        """From the history, call `history.set_estimate` for each horizon."""
+        """From the history, call `history.set_estimate` for each near step."""
 
     def learn(self, m: Any, ahead: int, reading: int) -> None:
         """Learn from a reading, not yet in the history, what was estimated `ahead` steps ago."""
@@ -68,10 +68,11 @@ class Frame(Protocol):
     core: Core
     forecasts: bool  # False for regression
     horizon: int
+    near: int  # the first steps of the horizon, which the core forecasts and learns one by one
     input_count: int
     series_count: int
     rings: Sequence[Ring]  # each source's part of `history`
-    pending: int  # forecasts kept until their readings come: the power of two from `horizon` up
+    pending: int  # forecasts kept until their readings come: the power of two from `near` up
     head_mask: int  # one less than the largest ring of any kind
     warm_up: int  # steps after a restart in which nothing is learned
     longest_gap: int  # a longer run of replaced readings restarts the history
@@ -137,7 +138,7 @@ def fields(m: Frame) -> list[Field]:
     ]
     own = [
         Field("head", ints(0, m.head_mask), "where each ring holds its newest value"),
-        Field("age", ints(0, m.warm_up + m.horizon), "steps since the history began"),
+        Field("age", ints(0, m.warm_up + m.near), "steps since the history began"),
         Field("replaced", ints(0, m.longest_gap), "readings replaced in a row"),
         Field("refused", ints(0, m.longest_gap), "the spikes among them"),
         Field("rolled", value, "the moves that were forecast for them, summed"),
@@ -147,9 +148,9 @@ def fields(m: Frame) -> list[Field]:
             "tracks",
             track,
             "by horizon: mean error Q4, interval Q8, squared error saved against the last value",
-            m.horizon,
+            m.near,
         ),
-        Field("estimates", value, "the core's forecasts, by step made", m.pending * m.horizon),
+        Field("estimates", value, "the core's forecasts, by step made", m.pending * m.near),
         Field("history", value, "a ring for each source", sum(ring.size for ring in m.rings)),
     ]
     return shared + [field._replace(per_series=True) for field in own]

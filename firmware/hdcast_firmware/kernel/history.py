@@ -43,11 +43,11 @@ def past_reading(m: Frame, lag: int) -> int:
 
 def estimate(m: Frame, ahead: int, lag: int) -> int:
     """The core's forecast for `ahead` + 1 steps on, as made `lag` steps ago."""
-    return m.estimates[place(m, m.pending, lag) * m.horizon + ahead]
+    return m.estimates[place(m, m.pending, lag) * m.near + ahead]
 
 
 def set_estimate(m: Frame, ahead: int, value: int) -> None:
-    m.estimates[place(m, m.pending, 0) * m.horizon + ahead] = clamp(value, LOWEST, LIMIT)
+    m.estimates[place(m, m.pending, 0) * m.near + ahead] = clamp(value, LOWEST, LIMIT)
 
 
 def calendar(m: Frame, source: int) -> int:

@@ -104,7 +104,7 @@ def bit_weight_limit(words: int) -> int:
 def fields(m: Levels) -> list[Field]:
     def cells(name: str, limit: int, count: int) -> Field:
         lanes = (Lane("weight", -limit, limit - 1), Lane("variance", 0, VARIANCE_MAX))
-        return Field(name, lanes, "corrections, Q6, and their variances, Q24", m.horizon * count)
+        return Field(name, lanes, "corrections, Q6, and their variances, Q24", m.near * count)
 
     offset = ints(-OFFSET_LIMIT, OFFSET_LIMIT - 1)
     sums = tuple(offset[0]._replace(name=name) for name in ("trained", "correction"))
@@ -115,8 +115,8 @@ def fields(m: Levels) -> list[Field]:
     return [
         Field("correction", offset, "the corrections' sum for the query last weighed"),
         Field("bit_variance", ints(0, (1 << 28) - 1), "its set bits' variances, Q20"),
-        Field("contests", contest, "by horizon: what the corrections save", m.horizon),
-        Field("sums", sums, "each forecast's two parts", m.pending * m.horizon, per_series=True),
+        Field("contests", contest, "by horizon: what the corrections save", m.near),
+        Field("sums", sums, "each forecast's two parts", m.pending * m.near, per_series=True),
         Field("features", feature, "the terms, Q6", m.pending * len(m.terms), per_series=True),
         Field("queries", PACKED, "the hypervectors", m.pending * m.words, per_series=True),
         cells("term_cells", TERM_WEIGHT_LIMIT, len(m.terms)),
@@ -135,17 +135,17 @@ def predict(m: Levels) -> None:
     features = features_at(m, 0)
     for index, term in enumerate(m.terms):
         features[index] = values[index] >> term.shift
-    for ahead in range(m.horizon):
+    for ahead in range(m.near):
         weights = m.term_weights[ahead:]
         linear = 1 << m.term_bits >> 1
         for index, value in enumerate(values):
-            linear += value * weights[index * m.horizon]
+            linear += value * weights[index * m.near]
         bits = weigh(m, ahead, 0)
         trained = (linear >> m.term_bits) + shift_to_nearest(bits, WEIGHT_BITS)
         if m.season:
             trained += profile.usual_move(m, ahead)
         trained = clamp(trained, -OFFSET_LIMIT, OFFSET_LIMIT - 1)
-        sums = m.sums[place(m, m.pending, 0) * m.horizon + ahead]
+        sums = m.sums[place(m, m.pending, 0) * m.near + ahead]
         sums.trained = trained
         sums.correction = m.correction
         if m.contests[ahead].lead > 0:
@@ -220,7 +220,7 @@ def weigh(m: Levels, ahead: int, lag: int) -> int:
 
 
 def learn(m: Levels, ahead: int, reading: int) -> None:
-    sums = m.sums[place(m, m.pending, ahead) * m.horizon + ahead]
+    sums = m.sums[place(m, m.pending, ahead) * m.near + ahead]
     trained_error = reading - sums.trained
     if m.forecasts:
         trained_error -= past_reading(m, ahead)
@@ -237,10 +237,10 @@ def learn(m: Levels, ahead: int, reading: int) -> None:
     relief = contest.relief
     relief += ((saved << SPREAD_BITS) - relief) >> 6
     contest.relief = clamp(relief, -(1 << 24), (1 << 24) - 1)
-    noise = m.learner[STEADY_NOISE * m.horizon + ahead]
+    noise = m.learner[STEADY_NOISE * m.near + ahead]
     if relief > m.tracks[ahead].spread >> 3:
-        noise = m.learner[DRIFT_NOISE * m.horizon + ahead]
-    if m.horizon > 1 or m.series_count > 1:
+        noise = m.learner[DRIFT_NOISE * m.near + ahead]
+    if m.near > 1 or m.series_count > 1:
         weigh(m, ahead, ahead)  # other updates have moved the weights since the forecast
         error = trained_error - m.correction
     # One wild reading moves the weights no more than eight usual errors would.
@@ -290,4 +290,4 @@ def forget(m: Levels, ahead: int) -> None:
         for index in range(count):
             cell = cells[ahead * count + index]
             cell.weight = 0
-            cell.variance = m.learner[START_VARIANCE * m.horizon + ahead]
+            cell.variance = m.learner[START_VARIANCE * m.near + ahead]

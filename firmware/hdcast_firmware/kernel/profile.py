@@ -146,7 +146,7 @@ def usual_move(m: Profiled, ahead: int) -> int:
     move = 0
     if m.clock != NO_CLOCK:
         slot = m.slot + ahead + 1
-        for bit in reversed(range((m.horizon // m.season + 1).bit_length())):
+        for bit in reversed(range((m.near // m.season + 1).bit_length())):
             if slot >= m.season << bit:
                 slot -= m.season << bit
         move = usual_at(m, clamp(slot, 0, m.season - 1)) - m.usual

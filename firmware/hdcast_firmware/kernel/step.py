@@ -126,7 +126,7 @@ def advance(m: Frame, reading: int, is_live: int) -> None:
         remember(m, m.history, m.rings[TARGET], clamp(reading, LOWEST, LIMIT))
         remember_inputs(m, is_live)
         m.core.predict(m)
-        m.age = clamp(m.age + 1, 0, m.warm_up + m.horizon)
+        m.age = clamp(m.age + 1, 0, m.warm_up + m.near)
 
 
 def guard_and_learn(m: Frame, reading: int, expected: int) -> int:
@@ -148,7 +148,7 @@ def guard_and_learn(m: Frame, reading: int, expected: int) -> int:
         judge_bridge(m, reading - expected)
         if replaced == m.longest_gap:
             m.age = 0  # start again; with no age, nothing is learned below
-    for ahead in range(m.horizon):
+    for ahead in range(m.near):
         if m.age > ahead:
             track_error(m, ahead, reading)
             if m.age > m.warm_up + ahead and not m.frozen:

@@ -46,7 +46,7 @@ def set_prediction(m: Frame, prediction: int) -> None:
 
 
 def publish_forecasts(m: Frame) -> None:
-    for ahead in range(m.horizon):
+    for ahead in range(m.near):
         forecast = issued(m, ahead, 0)
         width = half_width(m, ahead)
         m.forecast[ahead] = forecast

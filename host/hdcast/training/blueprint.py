@@ -135,6 +135,7 @@ class Blueprint:
         shared = {
             "forecasts": self.forecasts,
             "horizon": self.horizon,
+            "near": self.horizon,
             "input_count": len(self.inputs),
             "series_count": len(self.scales),
             "rings": rings,
