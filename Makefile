@@ -42,7 +42,7 @@ soak: $(VENV)/.test
 	$(RUN) bench.soak
 
 fuzz: $(VENV)/.test
-	$(RUN) bench.fuzz
+	$(VENV)/bin/python tests/fuzz.py
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

@@ -18,6 +18,7 @@ from hdcast.training.dataset import prepare
 from hdcast.training.examples import Examples, History
 from hdcast.training.levels import default, sizing
 from hdcast_firmware.kernel.frame import PATIENCE
+from trials.samples import predictions, rmse, series_log, table_log
 
 SERIES_TARGETS = {
     "sft": (0.139, 0.145, 0.184, 0.185, 0.146),
@@ -55,7 +56,7 @@ def noisy_scores(clean: Floats, noise: str | None, seed: int) -> list[float]:
         tested = [np.where(values == 0, np.nan, values) for values in tested]
     model = protocol.train_series(tested[0], seed=seed)
     errors = [protocol.test_errors(model, values, clean) for values in tested]
-    return [score for each in errors for score in (protocol.rmse(each), np.abs(each).mean())]
+    return [score for each in errors for score in (rmse(each), np.abs(each).mean())]
 
 
 def series(setup: Setup) -> None:
@@ -82,7 +83,7 @@ def dropouts(setup: Setup) -> None:
             is_lost = protocol.noisy(ramp, protocol.NOISES[-1], seed) < ramp
             seen = np.where(is_lost, np.nan, clean)
             model = protocol.train_series(seen, seed=seed)
-            scores.append(protocol.rmse(protocol.test_errors(model, seen, clean)))
+            scores.append(rmse(protocol.test_errors(model, seen, clean)))
         zeros = np.mean(clean[protocol.split(len(clean))[1]] == 0)
         print(f"| {name} | {zeros:.1%} | {np.median(scores):.4f} |")
 
@@ -91,12 +92,12 @@ def tables(setup: Setup) -> None:
     print("| Table | MSE (target) | Dimensions, largest |\n|---|---|---|")
     for name, target in TABLE_TARGETS.items():
         rows, targets = protocol.load_table(setup.data, name)
-        log = protocol.table_log(rows, targets)
+        log = table_log(rows, targets)
         errors, sizes = np.zeros((len(setup.seeds), len(targets))), []
         for seed in setup.seeds:
             for train, test in protocol.folds(len(targets)):
                 model = training.train(log.take(train), training.Settings("regress", seed=seed))
-                errors[seed, test] = protocol.predictions(model, log.take(test)) - targets[test]
+                errors[seed, test] = predictions(model, log.take(test)) - targets[test]
                 sizes.append(model.notes["dimensions"])
         print(f"| {name} | {against(np.median((errors**2).mean(1)), target)} | {max(sizes)} |")
 
@@ -116,9 +117,7 @@ def costs(setup: Setup) -> None:
     for name in SERIES_TARGETS:
         clean = protocol.load_series(setup.data, name)
         train, test = protocol.split(len(clean))
-        draft = default.draft(
-            prepare(protocol.series_log(clean[train]), settings), settings, silent
-        )
+        draft = default.draft(prepare(series_log(clean[train]), settings), settings, silent)
         size = sizing.chosen_size(draft.fit, draft.model, settings, silent)
         model = draft.model(size)
         offsets, steps = np.array([(s.offset, 2.0**-s.shift) for s in model.scales]).T
@@ -135,7 +134,7 @@ def costs(setup: Setup) -> None:
             protocol.test_errors(model, clean, clean, frozen=False),
             protocol.test_errors(protocol.train_series(clean, window=None), clean, clean),
         ]
-        print(f"| {name} |", " | ".join(f"{protocol.rmse(each):.5f}" for each in errors), "|")
+        print(f"| {name} |", " | ".join(f"{rmse(each):.5f}" for each in errors), "|")
 
 
 def first_training(setup: Setup) -> None:

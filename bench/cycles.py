@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import hdcast_boards
-from bench import on_firmware, protocol
-from bench.soak import weather
+from bench import protocol
 from bench.studies import print_table
 from hdcast import training
 from hdcast.compile.code import c_header
@@ -22,6 +21,8 @@ from hdcast.model import Model
 from hdcast.run.emulator.bare import BareKernel, Words, emulate
 from hdcast.run.emulator.linking import link_c
 from hdcast_firmware.kernel.frame import FROZEN_AT
+from trials import on_firmware
+from trials.samples import rmse, table_log, weather
 
 PICO = hdcast_boards.load("pico")
 MODULE_FORMS = ("viper", "native")
@@ -96,7 +97,7 @@ def other_models(data: Path) -> Iterator[tuple[str, Model, Words]]:
         yield name, model, model.rows(late)
     inputs, targets = protocol.load_table(data, "airfoil")
     taught, tested = next(protocol.folds(len(targets)))
-    log = protocol.table_log(inputs, targets)
+    log = table_log(inputs, targets)
     model = training.train(log.take(taught), training.Settings(task="regress"))
     yield "airfoil, regression", model, model.rows(log.take(tested))
 
@@ -126,7 +127,7 @@ def main() -> None:
     model, rows = protocol.mitv(arguments.data)
     rows = rows[: arguments.steps]
     values = protocol.load_series(arguments.data, "mitv")
-    error = protocol.rmse(protocol.test_errors(model, values, values))
+    error = rmse(protocol.test_errors(model, values, values))
     print(f"mitv: RMSE {error:.4f} frozen, {model.notes['dimensions']} dimensions\n")
     print_table("Bare C", HEADER, [bare_c(model, rows)])
     if not os.environ.get("HDCAST_PICO_UF2"):

@@ -9,7 +9,6 @@ import numpy as np
 
 from bench import paper_baselines as baselines
 from bench import protocol
-from bench.matrix_kalmanhd import MatrixKalmanHD
 from bench.paper_baselines import Fit, Predict
 from bench.preset_costs import COST_HEADER, COST_UNITS, cost_cells
 from bench.studies import Setup, print_table, run_studies
@@ -17,6 +16,8 @@ from hdcast.run.simulator import Simulator
 from hdcast.training.presets.encoders import Floats, WindowEncoder
 from hdcast.training.presets.kalmanhd import KalmanHD, Series
 from hdcast.training.presets.options import KalmanHDOptions
+from trials.matrix_kalmanhd import MatrixKalmanHD
+from trials.samples import series_log
 
 # The rate that the authors give for each set.
 PUBLISHED_RATES = {"sft": 1e-3, "ecf": 1e-3, "mitv": 1e-5, "gt_small": 1e-3, "eld_weekly": 1e-4}
@@ -161,7 +162,7 @@ def integer(setup: Setup) -> None:
 
 def board(setup: Setup) -> None:
     clean = protocol.load_series(setup.data, "mitv")
-    log = protocol.series_log(clean[protocol.split(len(clean))[1]])
+    log = series_log(clean[protocol.split(len(clean))[1]])
     lines = []
     for label, preset in PRESETS.items():
         model = protocol.train_series(clean, preset=preset)
@@ -177,7 +178,7 @@ def speed(setup: Setup) -> None:
     model = protocol.train_series(
         clean, preset="kalmanhd", options={"form": "binary", "rate": options.rate}
     )
-    rows = model.rows(protocol.series_log(clean[protocol.WINDOW :]))
+    rows = model.rows(series_log(clean[protocol.WINDOW :]))
 
     def with_matrix() -> None:
         matrix = MatrixKalmanHD(WindowEncoder(protocol.WINDOW, options.dimensions, 0), options)

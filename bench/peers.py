@@ -27,6 +27,7 @@ from bench.studies import print_table
 from hdcast.cost import footprint
 from hdcast.errors import HdcastError
 from hdcast.files import write_atomically
+from trials.samples import rmse, series_log
 
 DATA_SETS = ("mitv", "ecf", "sft")
 TIMED_STEPS = 200
@@ -69,7 +70,7 @@ def peer_error(peer: Peer, values: Floats, steps: slice, frozen: bool) -> float:
     readings = windows.reshape(-1, WINDOW + 1)
     is_frozen = np.tile((np.arange(WINDOW + 1) < WINDOW) | frozen, len(readings))
     forecasts = peer.forecasts(readings.ravel(), is_frozen).reshape(readings.shape)
-    return protocol.rmse(forecasts[:, WINDOW - 1] - readings[:, WINDOW])
+    return rmse(forecasts[:, WINDOW - 1] - readings[:, WINDOW])
 
 
 def fitted_peers(values: Floats) -> Iterator[tuple[str, str, Peer, tuple[bool, ...]]]:
@@ -116,9 +117,9 @@ def measure(values: Floats) -> Iterator[Point]:
         except HdcastError as refusal:
             print(f"{family} {size}: {refusal}", file=sys.stderr)
             continue
-        rows = model.rows(protocol.series_log(timed))[:: values.shape[1]]
+        rows = model.rows(series_log(timed))[:: values.shape[1]]
         for frozen in (True, False):
-            error = protocol.rmse(protocol.test_errors(model, values, values, frozen))
+            error = rmse(protocol.test_errors(model, values, values, frozen))
             mean = footprint.cycles(model, "c", rows, frozen).mean
             yield Point(family, size, frozen, error, mean)
 

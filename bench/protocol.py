@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from hdcast import training
 from hdcast.evaluation.noise import add_noise
-from hdcast.logs import Log
 from hdcast.model import Model
 from hdcast.run.simulator import Simulator
 from hdcast_firmware.kernel.frame import FROZEN_AT, MISSING, PREDICTION, SERIES_AT
+from trials.samples import series_log
 
 Floats = NDArray[np.float64]
 
@@ -38,30 +38,10 @@ def noisy(clean: Floats, noise: str | None, seed: int) -> Floats:
     return add_noise(clean, noise, seed) if noise else clean
 
 
-def series_log(values: Floats) -> Log:
-    """A log of time by series, with no time stamps."""
-    steps, count = values.shape
-    return Log(
-        target=values.ravel(),
-        inputs={},
-        time=None,
-        series=np.tile(np.arange(count, dtype=np.int32), steps),
-        series_names=tuple(map(str, range(count))) if count > 1 else (),
-        row=np.repeat(np.arange(steps), count),
-        target_name="value",
-    )
-
-
 def train_series(values: Floats, **settings: Any) -> Model:
     """Train on the first 70%, with the protocol's window and otherwise default settings."""
     log = series_log(values[split(len(values))[0]])
     return training.train(log, training.Settings(**{"window": WINDOW, **settings}))
-
-
-def predictions(model: Model, log: Log, frozen: bool = True) -> Floats:
-    """What the integer model predicts for each entry before it sees it."""
-    fixed = Simulator(model).run(model.rows(log, frozen))[:, PREDICTION]
-    return model.from_fixed(fixed, model.series_indices(log))
 
 
 def test_errors(model: Model, seen: Floats, clean: Floats, frozen: bool = True) -> Floats:
@@ -75,10 +55,6 @@ def test_errors(model: Model, seen: Floats, clean: Floats, frozen: bool = True) 
     return predicted.reshape(-1, clean.shape[1])[test] - clean[test]
 
 
-def rmse(errors: Floats) -> float:
-    return float(np.sqrt(np.mean(errors**2)))
-
-
 def mitv(data: Path) -> tuple[Model, NDArray[np.int32]]:
     """The default model for mitv, and its test steps as kernel input, learning."""
     values = load_series(data, "mitv")
@@ -89,18 +65,6 @@ def mitv(data: Path) -> tuple[Model, NDArray[np.int32]]:
 def load_table(data: Path, name: str) -> tuple[Floats, Floats]:
     table = np.loadtxt(data / "tabular" / f"{name}.csv", delimiter=",", skiprows=1)
     return table[:, :-1], table[:, -1]
-
-
-def table_log(rows: Floats, targets: Floats) -> Log:
-    return Log(
-        target=targets,
-        inputs={f"x{index}": column for index, column in enumerate(rows.T)},
-        time=None,
-        series=np.zeros(len(targets), np.int32),
-        series_names=(),
-        row=np.arange(len(targets)),
-        target_name="target",
-    )
 
 
 def folds(count: int) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:

@@ -12,13 +12,14 @@ from sklearn.neural_network import MLPRegressor
 
 import hdcast
 from bench import protocol
-from bench.protocol import Floats, rmse
+from bench.protocol import Floats
 from bench.studies import Setup, run_studies
 from hdcast import training
 from hdcast.logs import Log, Request, read_log
 from hdcast.model import Model
 from hdcast.run.simulator import Simulator
 from hdcast_firmware.kernel import frame
+from trials.samples import rmse, series_log
 
 LAGS = 24
 HOURS = (1, 3, 6, 12, 24)
@@ -80,7 +81,7 @@ def drift(setup: Setup) -> None:
         ("0.6x + 0.7, learning", drifted, first),
         ("0.6x + 0.7, frozen", drifted, len(drifted)),
     ):
-        out = outputs(model, protocol.series_log(readings), learn_from)[0][first:]
+        out = outputs(model, series_log(readings), learn_from)[0][first:]
         error = rmse(out[:, frame.PREDICTION] - readings[first:, 0])
         print(f"| {label} | {error:.4f} | {coverage(out, readings[first:, 0]):.1%} |")
 
@@ -142,7 +143,7 @@ def others(setup: Setup) -> None:
     table: list[list[float]] = []
     for name, readings in packaged_series():
         values = np.asarray(readings, float)
-        first, log = int(len(values) * 0.7), protocol.series_log(values[:, None])
+        first, log = int(len(values) * 0.7), series_log(values[:, None])
         model = training.train(log.take(slice(first)), training.Settings())
         errors = peer_errors(values, first)
         best = min(errors.values())

@@ -24,6 +24,7 @@ from hdcast.training.presets.encoders import Floats, bipolar
 from hdcast.training.presets.options import RegHDOptions
 from hdcast.training.presets.predictors import binary_copy
 from hdcast.training.presets.training import REGHD_DIMENSIONS
+from trials.samples import predictions, rmse, table_log
 
 Build = Callable[[int], Any]  # a regressor from a seed
 
@@ -214,12 +215,12 @@ def board(setup: Setup) -> None:
     for label, options in configurations.items():
         settings, errors = Settings("regress", preset="reghd", options=options), []
         for seen, unseen in protocol.folds(len(targets)):
-            model = train(protocol.table_log(rows[seen], targets[seen]), settings)
-            log = protocol.table_log(rows[unseen], targets[unseen])
-            errors.append(protocol.predictions(model, log) - log.target)
+            model = train(table_log(rows[seen], targets[seen]), settings)
+            log = table_log(rows[unseen], targets[unseen])
+            errors.append(predictions(model, log) - log.target)
         in_float = reghd(**{"dimensions": REGHD_DIMENSIONS, **options})
         float_mse = held_out_mse(setup, BOARD_SET, in_float, range(1))
-        mses = [float_mse, protocol.rmse(np.concatenate(errors)) ** 2]
+        mses = [float_mse, rmse(np.concatenate(errors)) ** 2]
         lines.append([label, *map(short, mses), *cost_cells(model, model.rows(log))])
     header = ["Configuration", "MSE, float", "MSE, integer", *COST_HEADER]
     print_table(f"{BOARD_SET} on the Pico: {COST_UNITS}", header, lines)

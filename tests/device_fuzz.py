@@ -1,4 +1,4 @@
-"""One random case a call, for the quick tests and for bench/fuzz.py. A fault raises."""
+"""One random case a call, for the quick tests and for fuzz.py. A fault raises."""
 
 import io
 import runpy

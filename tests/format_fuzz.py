@@ -1,4 +1,4 @@
-"""One random UF2 or model file a call, for the quick tests and bench/fuzz.py. A fault raises."""
+"""One random UF2 or model file a call, for the quick tests and fuzz.py. A fault raises."""
 
 import copy
 import json

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from bench.protocol import series_log, table_log
 from hdcast.training import Settings, train
+from trials.samples import series_log, table_log
 
 
 def waves(steps=400, series=1, seed=0):

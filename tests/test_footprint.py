@@ -7,7 +7,6 @@ import pytest
 from random_models import Shape, calm_rows, hostile_rows, random_model
 
 import hdcast_boards
-from bench import on_firmware, soak
 from hdcast import training
 from hdcast.cost import cycles, footprint
 from hdcast.cost.typical import input_loadings, typical_rows
@@ -16,6 +15,8 @@ from hdcast.errors import HdcastError
 from hdcast.run.emulator.bare import BareKernel, emulate
 from hdcast.run.emulator.linking import KERNEL_AT, Linked
 from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, TIME_AT
+from trials import on_firmware
+from trials.samples import weather
 
 PICO = hdcast_boards.load("pico")
 MODEL = random_model(Shape(70, window=6, horizon=3, series=40, inputs=2, period_ms=60_000))
@@ -90,7 +91,7 @@ def test_a_pi_has_sizes_and_no_cycles():
 
 
 def test_the_mean_is_of_learning_steps_like_those_on_real_readings():
-    log = soak.weather()
+    log = weather()
     model = training.train(log.take(slice(6000)), training.Settings(dimensions=40, window=64))
     with emulate(model, "c") as target:
         target.run(model.rows(log)[6000:6500])

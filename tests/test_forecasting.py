@@ -8,7 +8,7 @@ import pytest
 from commands import hourly
 
 import hdcast
-from bench.protocol import rmse
+from trials.samples import rmse
 
 
 def wave(steps, seed):

@@ -5,12 +5,12 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.datasets import make_friedman1
 
-from bench.matrix_kalmanhd import MatrixKalmanHD
 from hdcast.errors import HdcastError
 from hdcast.training.presets.encoders import ProjectionEncoder, bipolar
 from hdcast.training.presets.kalmanhd import KalmanHD
 from hdcast.training.presets.options import KalmanHDOptions, RegHDOptions
 from hdcast.training.presets.reghd import BATCH, RegHD
+from trials.matrix_kalmanhd import MatrixKalmanHD
 
 
 def wavy_windows(seed, rows=300):

@@ -7,7 +7,6 @@ import pytest
 from preset_models import forecaster, regressor, table, waves
 
 import hdcast_boards
-from bench.protocol import predictions, rmse, series_log, table_log
 from hdcast.compile.code import module_binary
 from hdcast.deploy.targets import open_target
 from hdcast.errors import HdcastError
@@ -17,6 +16,7 @@ from hdcast.training import Settings, train
 from hdcast.training.presets import training as preset_training
 from hdcast_firmware.kernel.frame import IS_FALLBACK, STATUS
 from hdcast_firmware.kernel.ratios import fraction, square_root
+from trials.samples import predictions, rmse, series_log, table_log
 
 PRESETS = ["reghd", "kalmanhd"]
 VARIANTS = [

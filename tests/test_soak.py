@@ -1,11 +1,12 @@
-"""A short run of bench/soak.py, long enough for the clock to wrap."""
+"""A short run of trials/soak.py, long enough for the clock to wrap."""
 
 import numpy as np
 import pytest
 
-from bench import soak
 from hdcast.run.simulator import Simulator
 from hdcast_firmware.kernel.frame import MISSING, TIME_AT, TIME_WRAP
+from trials import soak
+from trials.samples import weather
 
 STEPS = TIME_WRAP // 3600 + 10_000
 
@@ -26,7 +27,7 @@ def test_arm_code_stays_identical_under_abuse(form):
 def test_the_clocks_wrap_changes_no_result(told_every):
     model, week = soak.trained("default"), 7 * 86_400
     assert model.program.shape.uses_calendar
-    rows = model.rows(soak.weather())[:2000]
+    rows = model.rows(weather())[:2000]
     times, outputs = rows[:, TIME_AT] - rows[0, TIME_AT] // week * week, []
     for weeks in (0, -6):
         rows[:, TIME_AT] = MISSING

@@ -10,13 +10,13 @@ from threadpoolctl import threadpool_limits
 
 import hdcast
 import hdcast_boards
-from bench.protocol import predictions, rmse, series_log, table_log
 from hdcast.cost import footprint
 from hdcast.model import modelfile
 from hdcast.progress import silent
 from hdcast.training import Settings, train
 from hdcast.training.dataset import prepare
 from hdcast.training.levels import default
+from trials.samples import predictions, rmse, series_log, table_log
 
 PICO = hdcast_boards.load("pico")
 

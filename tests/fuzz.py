@@ -1,4 +1,4 @@
-"""Fuzz our parsers under a memory cap: `python -m bench.fuzz [PARSER ...] --seconds N`.
+"""Fuzz our parsers under a memory cap: `python tests/fuzz.py [PARSER ...] --seconds N`.
 
 The cases are those of the quick tests. Each has a seed, so `--seed N --cases 1` repeats a fault.
 """
@@ -16,17 +16,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import device_fuzz
+import device_models
+import format_fuzz
+
 PARSERS = ("uf2", "model", "state", "protocol")
 SPARE_MEGABYTES = 1024  # above what the process holds once its models are trained
 HANG_SECONDS = 60
 
 
 def make_case(parser: str, folder: str) -> Callable[[random.Random], object]:
-    sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-    import device_fuzz
-    import device_models
-    import format_fuzz
-
     if parser == "uf2":
         return format_fuzz.fuzz_uf2
     models = [device_models.plain_model(), device_models.rooms_model(), device_models.table_model()]

@@ -1,0 +1,1 @@
+"""What the tests run briefly and the benchmarks at length. It is not installed."""
