@@ -153,13 +153,16 @@ class Note(Statement):
     text: str
 
 
+READING = Var("reading")
+
+
 @dataclass
 class Kernel:
     body: list[Statement]
     result: Expr
+    parameters: tuple[Var, ...] = (READING,)  # after the state
 
 
-READING = Var("reading")
 ZERO = Const(0)
 
 

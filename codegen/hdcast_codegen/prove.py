@@ -192,7 +192,8 @@ class Prover:
 def prove(kernel: ir.Kernel) -> None:
     """Raise KernelError unless the kernel is safe. Removes the sides of clamps that never act."""
     prover = Prover()
-    prover.range(kernel.result, prover.run(kernel.body, {ir.READING.name: ANY}) or {})
+    given = {parameter.name: ANY for parameter in kernel.parameters}
+    prover.range(kernel.result, prover.run(kernel.body, given) or {})
     for clamp, (low, high) in prover.clamped.items():
         if clamp.low is not None and low >= clamp.low:
             clamp.low = None

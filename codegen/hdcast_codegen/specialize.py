@@ -367,10 +367,11 @@ class Specializer:
 
 
 def specialize(entry: Any, program: Program) -> ir.Kernel:
-    """Inline and fold `entry(m, reading)` for one model."""
+    """Inline and fold `entry(m, ...)` for one model. Its other parameters are any 32-bit values."""
     specializer = Specializer()
+    parameters = tuple(map(ir.Var, inspect.signature(entry).parameters))[1:]
     try:
-        result = as_int(specializer.inline(entry, [Machine(program), ir.READING]))
+        result = as_int(specializer.inline(entry, [Machine(program), *parameters]))
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise KernelError(f"{specializer.where}: {error}") from error
-    return ir.Kernel(specializer.block, result)
+    return ir.Kernel(specializer.block, result, parameters)

@@ -44,7 +44,7 @@ def lifetimes(kernel: ir.Kernel) -> dict[Local, tuple[int, int]]:
 
     A statement reads at an even position and writes at the next one.
     """
-    spans: dict[Local, tuple[int, int]] = {ir.READING: (-1, -1)}
+    spans: dict[Local, tuple[int, int]] = dict.fromkeys(kernel.parameters, (-1, -1))
     positions = count(0, 2)
 
     def touch(local: Local, position: int) -> None:
