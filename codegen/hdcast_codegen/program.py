@@ -14,6 +14,7 @@ from hdcast_firmware.kernel.cores import CORES
 from hdcast_firmware.kernel.language import Field
 
 Words = NDArray[np.int32]
+Schema = list[dict[str, Any]]  # docs/model-format.md gives its keys
 TABLE_TYPES = ("int32", "uint32", "int16", "uint16", "int8", "uint8")  # uint32 is packed bits
 MAX_STATE_WORDS = 1 << 25
 
@@ -43,6 +44,25 @@ class Placed:
     def is_scalar(self) -> bool:
         return self.field.size is None and self.copies == 1
 
+    def described(self) -> dict[str, Any]:
+        role = self.field.meaning.partition(":")[0]
+        return {
+            "name": self.field.name,
+            "role": role if role in ("in", "out") else "own",
+            "shape": [self.copies, self.each],
+            "lanes": [[lane.name, lane.low, lane.high] for lane in self.field.lanes],
+        }
+
+
+def schema_text(schema: Schema) -> str:
+    """One line that names every word, as in `head[2] tracks[2][3]{spread,width}`."""
+    parts = []
+    for field in schema:
+        sizes = "".join(f"[{size}]" for size in field["shape"] if size > 1)
+        lanes = ",".join(name for name, *_ in field["lanes"])
+        parts.append(field["name"] + sizes + (f"{{{lanes}}}" if lanes else ""))
+    return " ".join(parts)
+
 
 def _as_attributes(value: Any) -> Any:
     if isinstance(value, Mapping):
@@ -66,8 +86,7 @@ class Program:
     @cached_property
     def shape(self) -> Any:
         """The constants as the kernel sees them."""
-        constants = {"near": self.constants["horizon"], **self.constants}
-        return SimpleNamespace(**vars(_as_attributes(constants)), core=CORES[self.core])
+        return SimpleNamespace(**vars(_as_attributes(self.constants)), core=CORES[self.core])
 
     @cached_property
     def layout(self) -> dict[str, Placed]:
@@ -79,6 +98,11 @@ class Program:
             if placed[field.name].words < 0 or start > MAX_STATE_WORDS:
                 raise KernelError(f"the state must have at most {MAX_STATE_WORDS:,} words")
         return placed
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The layout as plain data, for a model file and its identity."""
+        return [placed.described() for placed in self.layout.values() if placed.words]
 
     @cached_property
     def state_words(self) -> int:

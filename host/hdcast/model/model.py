@@ -72,12 +72,14 @@ class Model(Description):
     period_ms: int | None = None
     reading: dict[str, Any] = field(default_factory=dict)  # how the training log was read
     notes: dict[str, Any] = field(default_factory=dict)  # what training found
+    origins: tuple[dict[str, Any], ...] = ()  # what it was before each migration
 
     def behaviour(self) -> dict[str, Any]:
         """All that decides the forecasts, apart from the tables and the state."""
         return {
             "core": self.program.core,
             "constants": self.program.constants,
+            "state": self.program.schema,
             "target": self.target,
             "inputs": [dataclasses.asdict(each) for each in self.inputs],
             "series": self.series,

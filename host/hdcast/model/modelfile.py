@@ -1,5 +1,6 @@
 """The model file. docs/model-format.md fixes its bytes."""
 
+import dataclasses
 import json
 import math
 import os
@@ -11,19 +12,23 @@ import numpy as np
 
 from hdcast.errors import HdcastError
 from hdcast.files import PathLike, write_atomically
-from hdcast.model import Input, Model, Scale, limits
+from hdcast.model import Input, Model, Scale, limits, migration, version1
+from hdcast.model.stored import Stored
 from hdcast_codegen.generate import step_kernel
 from hdcast_codegen.program import TABLE_TYPES, Program
 
 MAGIC = b"\x89HDCAST\n"
-VERSION = 1
+VERSION = 2
 PREAMBLE = struct.Struct("<8sII")  # magic, version, bytes of JSON
 CHECKSUM = struct.Struct("<I")
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 def to_bytes(model: Model) -> bytes:
     tables = sorted(model.program.tables.items())
     header = model.behaviour() | {
+        "identity": model.identity,
+        "origins": model.origins,
         "preset": model.preset,
         "period_ms": model.period_ms,
         "reading": model.reading,
@@ -66,18 +71,29 @@ def _check_constants(value: Any, key: str = "") -> None:
         raise ValueError(f"the constant {key} is out of range")
 
 
-def _parse(header: dict[str, Any], arrays: memoryview) -> Model:
+def _read(version: int, header: dict[str, Any], arrays: memoryview) -> Stored:
     tables = {}
-    for name, kind, length in header["tables"]:
+    for name, kind, length in header.pop("tables"):
         if not (name.isidentifier() and name.isascii() and kind in TABLE_TYPES and length >= 0):
             raise ValueError("a table is malformed")
         tables[name] = np.frombuffer(arrays, kind, length).copy()
         arrays = arrays[tables[name].nbytes :]
     _check_constants(header["constants"])
+    if version == 1:
+        header = header | {
+            "identity": version1.identity(header, tables),
+            "state": version1.schema(header["core"], header["constants"]),
+            "origins": [],
+        }
+    return Stored.of(version, header, tables, np.frombuffer(arrays, np.int32))
+
+
+def _built(stored: Stored) -> Model:
+    header, tables = stored.header, stored.tables
     program = Program(_typed(header["core"], str), _typed(header["constants"], dict), tables)
     model = Model(
         program=program,
-        state=np.frombuffer(arrays, np.int32),
+        state=stored.words_for(program),
         target=_typed(header["target"], str),
         inputs=tuple(
             Input(_typed(each["name"], str), _scale(each["scale"]), _texts(each["categories"]))
@@ -94,14 +110,23 @@ def _parse(header: dict[str, Any], arrays: memoryview) -> Model:
     if not (
         len(model.inputs) == shape.input_count
         and len(model.scales) == shape.series_count == max(len(model.series), 1)
-        and shape.horizon >= 1
+        and 1 <= shape.near <= shape.horizon
         and shape.ticks_per_second in (0, 1, 1000)
         and not tables.keys() & program.layout.keys()
     ):
         raise ValueError("its parts disagree")
-    model = model.with_state(model.state)
-    step_kernel(program)
-    return model
+    return model.with_state(model.state)
+
+
+def opened(stored: Stored) -> Model:
+    """Today's model for one of any version. Its kernel is not yet proved."""
+    model = _built(migration.migrated(stored))
+    origins = [_typed(origin, dict) for origin in _typed(stored.header["origins"], list)]
+    if model.identity != _typed(stored.header["identity"], int):
+        earlier = [Stored.from_origin(origin, stored.header, stored.tables) for origin in origins]
+        header, tables = model.behaviour(), model.program.tables
+        origins = [each.as_origin(header, tables) for each in (*earlier, stored)]
+    return dataclasses.replace(model, origins=tuple(origins))
 
 
 def from_bytes(data: bytes, name: str = "the model file") -> Model:
@@ -112,21 +137,16 @@ def from_bytes(data: bytes, name: str = "the model file") -> Model:
     _, version, length = PREAMBLE.unpack_from(body)
     if CHECKSUM.unpack(data[-CHECKSUM.size :])[0] != zlib.crc32(body):
         raise HdcastError(f"{name} is damaged (wrong checksum); copy it again or train again")
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise HdcastError(f"{name} has format version {version}; upgrade hdcast to open it")
     end = PREAMBLE.size + length
     try:
-        return _parse(json.loads(bytes(body[PREAMBLE.size : end])), body[end:])
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
+        model = opened(_read(version, json.loads(bytes(body[PREAMBLE.size : end])), body[end:]))
+        step_kernel(model.program)
+    except MALFORMED as error:
         cause = " ".join(str(error).split())[:200]
         raise HdcastError(f"{name} is malformed ({cause}); train it again") from error
+    return model
 
 
 def save(model: Model, path: PathLike) -> None:
