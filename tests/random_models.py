@@ -66,6 +66,7 @@ def random_model(shape):
     constants = {
         "forecasts": shape.forecasts,
         "horizon": horizon,
+        "near": horizon,
         "input_count": shape.inputs,
         "series_count": shape.series,
         "rings": rings_of(sizes),
