@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from html import escape
 
 Table = list[list[str]]  # the first row is the header
 
@@ -32,3 +33,20 @@ def aligned(table: Table, text_columns: int = 1) -> str:
         ).rstrip()
         for row in table
     )
+
+
+def html_table(table: Table, text_columns: int = 1, caption: str = "") -> str:
+    """The same as HTML, for a page or a notebook. An empty header is left out."""
+
+    def row(cells: list[str], tag: str) -> str:
+        sides = ["left"] * text_columns + ["right"] * len(cells)
+        return "".join(
+            f'<{tag} style="text-align: {side}">{escape(cell)}</{tag}>'
+            for cell, side in zip(cells, sides, strict=False)
+        )
+
+    rows = [row(table[0], "th")] * any(table[0]) + [row(cells, "td") for cells in table[1:]]
+    title = f"<caption>{escape(caption)}</caption>" if caption else ""
+    body = "".join(f"<tr>{cells}</tr>\n" for cells in rows)
+    # These classes keep a notebook from reading the text between two dollar signs as TeX.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{title}{body}</table>'

@@ -89,8 +89,8 @@ def train(
         raise click.UsageError("name the column to predict with --target")
 
     from hdcast import api
-    from hdcast.cost import describing
     from hdcast.model import overwriting
+    from hdcast.model.summary import Summary
 
     overwriting.guard_model(output, data)
     audit: list[str] = []  # held back, so that a mistake found late is still one line
@@ -103,7 +103,7 @@ def train(
     api.save(model, output)
     for line in audit:
         terminal.note(line)
-    terminal.show(describing.Summary(model), as_json)
+    terminal.show(Summary(model), as_json)
     terminal.note(f"wrote {output}")
 
 

@@ -5,12 +5,13 @@ from html import escape
 
 import numpy as np
 
-from hdcast.cost.describing import Info, importance
+from hdcast.cost.describing import Info
 from hdcast.evaluation import plots
 from hdcast.evaluation.scores import MODES, Evaluation
 from hdcast.logs.timeline import describe_time
 from hdcast.model import Model
 from hdcast.model.outputs import status_text
+from hdcast.model.summary import importance
 from hdcast.tables import Table, figure
 from hdcast_firmware.kernel.frame import IS_CLIPPED, IS_GAP, IS_MISSING, IS_SPIKE
 

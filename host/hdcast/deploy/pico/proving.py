@@ -36,8 +36,10 @@ def make_vectors(model: Model, count: int, rough: bool = True) -> Words:
     rows[:, FROZEN_AT] = rough & (rng.random(count) < 0.1)
     rows[:, SERIES_AT] = np.arange(count) * min(max(len(model.series), 1), 2) // count
     for at, column in enumerate(model.inputs, INPUTS_AT):
-        low, high = (0, len(column.categories)) if column.categories else (-4096, 4096)
-        rows[:, at] = rng.integers(low, high, count)
+        if column.categories:
+            rows[:, at] = column.scale.to_fixed(rng.integers(0, len(column.categories), count))
+        else:
+            rows[:, at] = rng.integers(-4096, 4096, count)
     centre, spread = 0, 256
     with Simulator(model) as simulator:
         for row in rows:
