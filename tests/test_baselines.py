@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hdcast.evaluation import baselines
+from hdcast.evaluation.timeline import Cases, Timeline, spread_sample
 
 
 def no_inputs(entries):
@@ -14,7 +15,7 @@ def forecasts(values, horizon=1, start=0, series=None, steps=None, seasons=(24,)
     count = len(values)
     series = np.zeros(count, np.int32) if series is None else np.array(series, np.int32)
     steps = np.ones(count, np.int64) if steps is None else np.array(steps)
-    timeline = baselines.Timeline(np.array(values, float), series, steps)
+    timeline = Timeline(np.array(values, float), series, steps)
     cases = timeline.cases(horizon)
     calendar = np.arange(count) % 168
     arguments = timeline, cases, horizon, start, list(seasons), no_inputs, calendar
@@ -88,9 +89,36 @@ def test_regression_baselines_use_only_earlier_rows():
     inputs = np.random.default_rng(0).normal(0, 100, (500, 2))
     values = inputs @ [2.0, -1.0] + 50
     entries = np.arange(1, 500)
-    cases = baselines.Cases(entries, entries, entries - 1)
+    cases = Cases(entries, entries, entries - 1)
     online = baselines.regression_baselines(values, cases, 0, inputs.__getitem__)
     assert online["mean"][9] == pytest.approx(values[:10].mean())
     assert online["ridge"][-50:] == pytest.approx(values[-50:], abs=1)
     fitted_once = baselines.regression_baselines(values, cases, 300, inputs.__getitem__)
     assert fitted_once["mean"][-1] == pytest.approx(values[:300].mean())
+
+
+@given(
+    level=st.sampled_from([0, 1e5, 1e9, 1e14]),
+    flat=st.integers(0, 150),
+    rate=st.sampled_from([0, 1, 370, 1e6, 1e11]),
+    jitter=st.sampled_from([0, 1e-9, 1]),
+    start=st.sampled_from([0, 280]),
+)
+def test_ridge_follows_any_meter_that_stands_still_and_then_runs(level, flat, rate, jitter, start):
+    moves = np.where(np.arange(400) < flat, 0, rate + jitter * np.sin(np.arange(400) ** 2))
+    values = level + moves.cumsum()
+    cases, found = forecasts(values, start=start)
+    errors = (found["ridge"] - values[cases.entry])[-50:]
+    assert np.abs(errors).max() <= 0.2 * rate + 3 * jitter + 0.1
+
+
+@given(count=st.integers(0, 5000), most=st.integers(1, 3000))
+def test_a_sample_has_no_repeats_and_keeps_its_order(count, most):
+    sample = spread_sample(np.arange(count), most)
+    assert len(sample) == min(count, most)
+    assert (np.diff(sample) > 0).all()
+
+
+def test_a_sample_meets_every_hour_of_the_day_alike():
+    hours = np.bincount(spread_sample(np.arange(24 * 2400), 2400) % 24)
+    assert hours.min() >= 95

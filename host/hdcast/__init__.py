@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Any
 from hdcast.errors import HdcastError
 
 if TYPE_CHECKING:
-    from hdcast.api import check, evaluate, export, info, load, predict, save, train, untrained
+    from hdcast.api import (
+        check,
+        evaluate,
+        export,
+        info,
+        load,
+        plot,
+        predict,
+        save,
+        train,
+        untrained,
+    )
     from hdcast.estimators import HDRegressor, KalmanHDRegressor, RegHDRegressor
     from hdcast.forecaster import Forecaster
     from hdcast.model import Model
@@ -26,6 +37,7 @@ __all__ = [
     "export",
     "info",
     "load",
+    "plot",
     "predict",
     "save",
     "train",

@@ -25,9 +25,10 @@ from hdcast.progress import Progress, silent
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from hdcast.cost.describing import Info
-    from hdcast.evaluation.scores import Evaluation
+    from hdcast.evaluation.results import Evaluation
     from hdcast.run.checking import Check
     from hdcast.training import Settings
 
@@ -120,14 +121,19 @@ def evaluate(
     until: Bound = None,
     noise: str | None = None,
     seed: int = 0,
+    forecasts: Any = None,
     report: PathLike | None = None,
     board: str = "pico",
     progress: Progress = silent,
     audit: Progress = silent,
     **reading: Any,
 ) -> "Evaluation":
-    """Score the model, frozen and learning, beside baselines. `report` names an HTML page."""
+    """Score the model, frozen and learning, beside baselines and your own `forecasts`.
+
+    `report` names an HTML page to write.
+    """
     from hdcast.evaluation.evaluating import evaluate_log
+    from hdcast.evaluation.own import line_up
 
     find_board(board)
     if report is not None:
@@ -135,7 +141,8 @@ def evaluate(
     model = load(model)
     progress("reading the data")
     log = sources.read_for(model, data, reading, need_target=True)
-    evaluation = evaluate_log(model, log, start, until, noise, seed, progress)
+    own = line_up(forecasts, data, log)
+    evaluation = evaluate_log(model, log, start, until, noise, seed, progress, own)
     if report is not None:
         from hdcast.evaluation.report import html_report
 
@@ -143,6 +150,28 @@ def evaluate(
         write_atomically(report, page.encode(errors="replace"))
     audit("\n".join(log.audit))
     return evaluation
+
+
+def plot(
+    model: Model | PathLike,
+    data: Any,
+    at: Bound = None,
+    *,
+    only: str | None = None,
+    frozen: bool = False,
+    **reading: Any,
+) -> "Figure":
+    """Draw the forecast made at the end of `data`, or `at` a time, with the readings around it.
+
+    It shows the first four series, or `only` the one named.
+    """
+    from hdcast.evaluation import charts, outlooks, plots
+    from hdcast.evaluation.evaluating import nominal_coverage
+
+    model = load(model)
+    log = sources.read_for(model, data, reading, need_target=True)
+    found = outlooks.outlooks_at(model, log, at, only, frozen)
+    return plots.picture([charts.outlook_chart(each, nominal_coverage(model)) for each in found])
 
 
 def info(model: Model | PathLike, board: str = "pico", *, progress: Progress = silent) -> "Info":

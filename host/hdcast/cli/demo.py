@@ -6,7 +6,6 @@ from pathlib import Path
 
 from hdcast import api
 from hdcast.errors import HdcastError
-from hdcast.evaluation import plots
 from hdcast.evaluation.report import html_report
 from hdcast.files import PathLike, write_atomically
 from hdcast.progress import Progress
@@ -43,7 +42,7 @@ def run_demo(folder: PathLike, say: Progress, progress: Progress) -> bool:
     say(f"\n{info.costs_text()}\n")
 
     progress("drawing")
-    write_atomically(folder / _PLOT, plots.forecast_picture(evaluation, "png"))
+    api.plot(model, log, _CHECKED_UNTIL).savefig(folder / _PLOT)
     write_atomically(folder / _REPORT, html_report(model, evaluation, info).encode())
     say(f"See {folder / _PLOT} and {folder / _REPORT}. The log, model and code are beside them.")
     return identical

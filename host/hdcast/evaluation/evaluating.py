@@ -1,37 +1,28 @@
 """Scoring the integer model, frozen and learning, beside the baselines on the same rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from hdcast.errors import HdcastError
-from hdcast.evaluation import baselines
-from hdcast.evaluation.baselines import Cases, Floats, Indexes
+from hdcast.evaluation import baselines, running
 from hdcast.evaluation.noise import add_noise
-from hdcast.evaluation.scores import FROZEN_MODEL, LEARNING_MODEL, Evaluation, Score, Trace
+from hdcast.evaluation.outlooks import Outlook, outlook
+from hdcast.evaluation.own import OwnForecasts
+from hdcast.evaluation.results import Evaluation, Trace, shown_series
+from hdcast.evaluation.scores import FROZEN_MODEL, LARGEST, LEARNING_MODEL, Tally
+from hdcast.evaluation.timeline import Cases, Floats, Indexes, Timeline, spread_sample
 from hdcast.logs import Log
 from hdcast.logs.spans import Bound, describe_span, find_span
-from hdcast.logs.timeline import describe_time
 from hdcast.model import Model
-from hdcast.model.outputs import forecast_columns
+from hdcast.model.times import describe_time
 from hdcast.progress import Progress, silent
-from hdcast.run.simulator import Simulator
 from hdcast_codegen.program import Words
-from hdcast_firmware.kernel.frame import (
-    FROZEN_AT,
-    HIGH,
-    INPUTS_AT,
-    IS_GAP,
-    IS_REPEAT,
-    LOW,
-    MISSING,
-    PREDICTION,
-    SERIES_AT,
-    STATUS,
-    STATUS_NAMES,
-)
+from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, SERIES_AT, STATUS_NAMES
 
+MOST_FORECASTS = 1 << 21  # origins times horizons; beyond the first step, more are sampled
+_FINELY_FITTED = 32  # horizons; with more, ridge is refitted less often
 _MOST_CATEGORIES = 64  # of an input that get a column of their own in ridge
 
 
@@ -43,58 +34,107 @@ def evaluate_log(
     noise: str | None = None,
     seed: int = 0,
     progress: Progress = silent,
+    own: Mapping[str, OwnForecasts] | None = None,
 ) -> Evaluation:
     """Score the rows from `start` to `until`. Earlier rows only fill the model's history."""
-    span = find_span(log, start, until)
+    span, own = find_span(log, start, until), own or {}
     log = log.take(slice(span.stop))
     seen = log if noise is None else replace(log, target=_with_noise(log, noise, seed))
     rows = model.rows(seen, frozen=True)
     series = rows[:, SERIES_AT]
-    outputs = {}
-    for method in (FROZEN_MODEL, LEARNING_MODEL):
-        progress(f"running the model over {len(rows):,} readings, {method.split()[-1]}")
-        rows[span, FROZEN_AT] = method == FROZEN_MODEL
-        with Simulator(model) as simulator:
-            outputs[method] = simulator.run(rows)
-    status = outputs[LEARNING_MODEL][:, STATUS]
     offset, unit = np.array([(scale.offset, 2.0**-scale.shift) for scale in model.scales]).T
-    values = (seen.target - offset[series]) / unit[series]
+    with np.errstate(over="ignore"):
+        values = ((seen.target - offset[series]) / unit[series]).clip(-LARGEST, LARGEST)
+    timeline = Timeline(values, series, running.steps_taken(model, log, rows))
+    earlier, origins = _origins(timeline, model.horizon, span.start, own)
+    runs = {
+        FROZEN_MODEL: running.run(model, rows, origins, len(rows), progress),
+        LEARNING_MODEL: running.run(model, rows, origins, span.start, progress),
+    }
 
-    scores = []
-    for horizon, cases, forecasts in _baselines(model, log, rows, values, status, span.start):
+    tally, misses = None, np.zeros((2, len(rows)))  # squared errors by origin, and their number
+    far_origins = np.union1d(earlier, origins)
+    for horizon, cases, forecasts in _baselines(model, log, rows, timeline, far_origins, span):
         progress(f"scoring horizon {horizon} of {model.horizon}")
         first = np.searchsorted(cases.entry, span.start)
         entry, origin = cases.entry[first:], cases.origin[first:]
-        own = series[entry]
-        bands = {}
-        for method, words in outputs.items():
-            if horizon == 1:
-                fixed = words[entry, PREDICTION : HIGH + 1]
-            else:
-                fixed = words[origin[:, None], forecast_columns(model.horizon, horizon)]
-            bands[method] = model.from_fixed(fixed, own[:, None])
+        bands = {
+            method: run.predicted(entry) if horizon == 1 else run.ahead(origin, horizon)
+            for method, run in runs.items()
+        }
+        whose = series[entry]
         for method, forecast in forecasts.items():
-            bands[method] = (forecast[first:] * unit[own] + offset[own])[:, None]
-        scores += _score(horizon, log.target[entry], bands)
-    if not scores:
+            bands[method] = (forecast[first:] * unit[whose] + offset[whose])[:, None]
+        tally = tally or Tally([*bands, *own], model.series or [model.target], unit, model.horizon)
+        for name, theirs in own.items():
+            if (band := theirs.band(horizon, entry, origin)) is not None:
+                bands[name] = band
+        squared = tally.add(horizon, whose, log.target[entry], bands)
+        if horizon > 1:
+            scored = ~np.isnan(squared)
+            misses[0, origin[scored]] += squared[scored]
+            misses[1, origin[scored]] += 1
+    if tally is None or not tally.scored_series():
         raise HdcastError(
             f"no reading of {log.target_name!r} can be scored; give more rows that have one"
         )
 
-    scored = log.take(span)
-    band = outputs[LEARNING_MODEL][span, PREDICTION : HIGH + 1]
-    flagged = {
-        name: np.count_nonzero(status[span] >> bit & 1) for bit, name in enumerate(STATUS_NAMES)
+    sheets = {index: tally.sheet(index) for index in tally.scored_series()}
+    pooled, learning = tally.pooled(model.target), runs[LEARNING_MODEL]
+    for name in own:
+        if np.isnan(pooled.errors(name)).all():
+            raise HdcastError(f"the forecasts {name!r} have none for the rows that are scored")
+    outlooks = {
+        index: _examples(origins[series[origins] == index], misses, log, timeline, learning)
+        for index in shown_series(sheets)
     }
+    status, scored_log = learning.status[span], log.take(span)
+    flagged = {name: np.count_nonzero(status >> bit & 1) for bit, name in enumerate(STATUS_NAMES)}
+    band = learning.predicted(span)
     return Evaluation(
         target=model.target,
-        span=describe_span(scored),
+        span=describe_span(scored_log),
         noise=noise,
-        scores=scores,
+        period_ms=model.period_ms,
+        aim=nominal_coverage(model),
+        pooled=pooled,
+        overall=tally.relative(pooled, list(sheets.values())) if len(sheets) > 1 else pooled,
+        sheets=sheets,
         flagged={name: int(count) for name, count in flagged.items() if count},
-        warnings=_warnings(model, scored),
-        trace=Trace(scored, model.from_fixed(band, series[span, None]), status[span]),
+        warnings=_warnings(model, scored_log),
+        trace=Trace(scored_log, series[span], band, status, learning.model, outlooks),
     )
+
+
+def nominal_coverage(model: Model) -> float:
+    return round(1 - model.program.shape.miss_rate / 1024, 2)
+
+
+def _origins(
+    timeline: Timeline, horizon: int, start: int, own: Mapping[str, OwnForecasts]
+) -> tuple[Indexes, Indexes]:
+    """Beyond the first step: the origins that only teach ridge, and those that are scored."""
+    origins = timeline.origins()[: None if horizon > 1 else 0]
+    is_scored = timeline.reach(origins, horizon) >= start
+    earlier, scored = origins[~is_scored], origins[is_scored]
+    for theirs in own.values():
+        if (given := theirs.has_far_forecast(scored)).any():
+            scored = scored[given]
+    most = MOST_FORECASTS // horizon
+    return spread_sample(earlier, most), spread_sample(scored, most)
+
+
+def _examples(
+    origins: Indexes, misses: Floats, log: Log, timeline: Timeline, run: running.Run
+) -> list[Outlook]:
+    """The forecasts of median and of greatest error, among those that most readings followed."""
+    squares, counts = misses[:, origins]
+    full = np.flatnonzero(counts > 0.75 * counts.max(initial=0))
+    if not len(full):
+        return []
+    ranked = origins[full[np.argsort(squares[full] / counts[full], kind="stable")]]
+    chosen = {"A typical forecast,": ranked[len(ranked) // 2], "The worst forecast,": ranked[-1]}
+    return [outlook(title, origin, log, timeline, run) for title, origin in chosen.items()]
 
 
 def _with_noise(log: Log, spec: str, seed: int) -> Floats:
@@ -107,74 +147,46 @@ def _with_noise(log: Log, spec: str, seed: int) -> Floats:
 
 
 def _baselines(
-    model: Model, log: Log, rows: Words, values: Floats, status: Words, start: int
+    model: Model, log: Log, rows: Words, timeline: Timeline, far_origins: Indexes, span: slice
 ) -> Iterator[tuple[int, Cases, dict[str, Floats]]]:
     inputs = _input_features(model, rows)
     if model.task == "regress":
         entries = np.arange(1, len(rows))
         cases = Cases(entries, entries, entries - 1)
-        yield 1, cases, baselines.regression_baselines(values, cases, start, inputs)
+        yield 1, cases, baselines.regression_baselines(timeline.values, cases, span.start, inputs)
         return
-    timeline = baselines.Timeline(values, rows[:, SERIES_AT], _steps(model, log, status))
-    period = model.period_ms or log.period_ms
+    seasons = baselines.seasons(model.period_ms or log.period_ms)
     calendar = None if log.time is None else baselines.hour_of_week(log.time)
+    far_growth = min(baselines.USUAL_GROWTH * max(model.horizon / _FINELY_FITTED, 1), 1)
     for horizon in range(1, model.horizon + 1):
-        cases = timeline.cases(horizon)
-        arguments = timeline, cases, horizon, start, baselines.seasons(period), inputs, calendar
+        cases = timeline.cases(horizon, far_origins if horizon > 1 else None)
+        growth = far_growth if horizon > 1 else baselines.USUAL_GROWTH
+        arguments = timeline, cases, horizon, span.start, seasons, inputs, calendar, growth
         yield horizon, cases, baselines.forecast_baselines(*arguments)
-
-
-def _steps(model: Model, log: Log, status: Words) -> Indexes:
-    """The periods from each series' previous reading, 0 for one that the kernel ignored."""
-    steps = (status & IS_REPEAT == 0).astype(np.int64)
-    if log.time is not None and model.period_ms:
-        accepted = np.flatnonzero(steps)
-        order = accepted[np.argsort(log.series[accepted], kind="stable")]
-        periods = np.rint(np.diff(log.time[order], prepend=0) / model.period_ms).astype(np.int64)
-        after_gap = status[order] & IS_GAP != 0
-        steps[order] = np.where(after_gap, np.maximum(periods, 2), 1)
-    return steps
 
 
 def _input_features(model: Model, rows: Words) -> Callable[[Indexes], Floats]:
     """The model's other inputs for ridge: numbers, centred if missing, and one-hot categories."""
+    commonest = {}
+    for index, source in enumerate(model.inputs):
+        if source.categories:
+            # Rows hold a category's place on its input's scale, not the place itself.
+            codes = source.scale.to_fixed(np.arange(len(source.categories)))
+            seen = spread_sample(rows[:, INPUTS_AT + index], 10_000)
+            counts = (seen[:, None] == codes).sum(axis=0)
+            commonest[index] = codes[np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]]
 
     def features(entries: Indexes) -> Floats:
         columns = [np.zeros((len(entries), 0))]
         for index, source in enumerate(model.inputs):
             fixed = rows[entries, INPUTS_AT + index, None]
             if source.categories:
-                codes = np.arange(min(len(source.categories), _MOST_CATEGORIES))
-                columns.append(1.0 * (fixed == codes))
+                columns.append(1.0 * (fixed == commonest[index]))
             else:
                 columns.append(np.where(fixed == MISSING, 0.0, fixed))
         return np.hstack(columns)
 
     return features
-
-
-def _score(horizon: int, actual: Floats, bands: dict[str, Floats]) -> list[Score]:
-    """Each band has a column of forecasts and, if the method gives intervals, low and high."""
-    common = np.isfinite(actual)
-    for band in bands.values():
-        common &= np.isfinite(band[:, 0])
-    if not common.any():
-        return []
-    actual = actual[common]
-    scores = []
-    for method, band in bands.items():
-        errors = np.abs(band[:, 0][common] - actual)
-        largest = errors.max() or 1.0  # squares of huge or tiny errors would leave float range
-        rmse = largest * np.sqrt(np.mean((errors / largest) ** 2))
-        coverage = None
-        if band.shape[1] > 1:
-            low, high = band[:, LOW - PREDICTION][common], band[:, HIGH - PREDICTION][common]
-            if np.isfinite(low).any():
-                coverage = float(np.mean((low <= actual) & (actual <= high)))
-        scores.append(
-            Score(method, horizon, len(actual), float(rmse), float(errors.mean()), coverage)
-        )
-    return scores
 
 
 def _warnings(model: Model, scored: Log) -> list[str]:

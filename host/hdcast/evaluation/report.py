@@ -1,22 +1,25 @@
 """An evaluation as one self-contained HTML page."""
 
-from collections.abc import Iterable
 from html import escape
 
 import numpy as np
 
 from hdcast.cost.describing import Info
-from hdcast.evaluation import plots
-from hdcast.evaluation.scores import MODES, Evaluation
-from hdcast.logs.timeline import describe_time
+from hdcast.evaluation import charts, svg
+from hdcast.evaluation.results import FEW_SERIES, Evaluation
+from hdcast.evaluation.scores import MODES
+from hdcast.evaluation.verdicts import Verdict
 from hdcast.model import Model
 from hdcast.model.outputs import status_text
+from hdcast.model.rhythm import usual_readings
 from hdcast.model.summary import importance
-from hdcast.tables import Table, figure
-from hdcast_firmware.kernel.frame import IS_CLIPPED, IS_GAP, IS_MISSING, IS_SPIKE
+from hdcast.model.times import describe_time
+from hdcast.tables import Table, figure, html_table
+from hdcast_firmware.kernel.frame import IS_CLIPPED, IS_GAP, IS_MISSING, IS_REPEAT, IS_SPIKE
 
 _MOST_FLAGGED = 20
 _MOST_INPUTS = 10
+_MOST_SERIES = 15
 _MEANINGS = {
     "missing": "no reading; the forecast stood in for it",
     "spike": "too far from the forecast; not learned from",
@@ -28,35 +31,32 @@ _MEANINGS = {
 }
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1f2933; background: #fff;
-       max-width: 1000px; margin: 1.5em auto; padding: 0 1em; overflow-wrap: anywhere }
-h1 { font-size: 1.6em; margin: 0 } h2 { font-size: 1.1em; margin: 1.1em 0 .4em }
+       max-width: 1000px; margin: 1.5em auto; padding: 0 1em; overflow-wrap: break-word }
+h1 { font-size: 1.6em; margin: 0 } h2 { font-size: 1.2em; margin: 1.3em 0 .4em }
 .quiet { color: #616e7c; margin: .2em 0 .8em }
-.good, .bad { border-left: 4px solid; padding: .3em .8em; margin: .3em 0 }
+.good, .mixed, .bad { border-left: 4px solid; padding: .3em .8em; margin: .3em 0 }
 .good { border-color: #2f8132; background: #eef7ee }
+.mixed { border-color: #c98a00; background: #fdf7e6 }
 .bad { border-color: #d1372c; background: #fdf0ef }
 .pair { display: grid; gap: 0 2.5em;
-        grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 1fr)) }
-svg { width: 100%; height: auto }
+        grid-template-columns: repeat(auto-fit, minmax(min(400px, 100%), 1fr)) }
 table { border-collapse: collapse; width: 100%; font-size: .92em;
         font-variant-numeric: tabular-nums }
-th, td { text-align: right; padding: .2em .4em; border-bottom: 1px solid #e4e7eb }
-th:first-child, td:first-child, .text th, .text td { text-align: left }
-.numbers td, .numbers th, .text td:first-child { white-space: nowrap }
-section { overflow-x: auto }
-.bar { background: #1668c9; height: .7em }
+th, td { padding: .2em .4em; border-bottom: 1px solid #e4e7eb; vertical-align: top }
+section, .numbers { overflow-x: auto }
+.numbers { margin: .5em 0; white-space: nowrap }
+.numbers tr > :first-child { position: sticky; left: 0; background: #fff; max-width: 45vw;
+                             overflow: hidden; text-overflow: ellipsis }
+.bar { background: #1668c9; height: .7em; margin-top: .4em }
 summary { cursor: pointer; margin: .5em 0; color: #1668c9 }
 """
 
 
 def html_report(model: Model, evaluation: Evaluation, info: Info) -> str:
     title = escape(f"hdcast: {model.target}")
-    notices = [(evaluation.verdict(mode), evaluation.beats_baselines(mode)) for mode in MODES]
-    notices += [(warning, False) for warning in evaluation.warnings]
-    boxes = (f'<p class="{"good" if good else "bad"}">{escape(text)}</p>' for text, good in notices)
-    series = np.count_nonzero(np.bincount(evaluation.trace.log.series))
-    shown = (
-        f", first {plots.MOST_SERIES} of {series:,} series" if series > plots.MOST_SERIES else ""
-    )
+    notices = [evaluation.judged(mode) for mode in MODES]
+    notices += [Verdict(warning, "bad") for warning in evaluation.warnings]
+    boxes = (f'<p class="{grade}">{escape(text)}</p>' for text, grade in notices)
     return f"""<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -64,49 +64,60 @@ def html_report(model: Model, evaluation: Evaluation, info: Info) -> str:
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>{title}</title>
-<style>{_STYLE}</style>
+<style>{_STYLE}{svg.STYLE}</style>
 </head>
 <body>
 <h1>{title}</h1>
 <p class="quiet">{escape(evaluation.heading())}</p>
 {"".join(boxes)}
-<h2>Predictions and intervals{shown}</h2>
-{_inline(plots.forecast_picture(evaluation, "svg"))}
+{_all_series(evaluation) if len(evaluation.sheets) > FEW_SERIES else ""}
+{_shown_series(evaluation)}
 <div class="pair">
-<section><h2>Error by horizon</h2>{_inline(plots.error_picture(evaluation, "svg"))}</section>
-<section><h2>Inputs that matter</h2>{_importance(model)}</section>
-<section><h2>Scores</h2>{_scores(evaluation)}</section>
-<section><h2>On the {escape(info.board.title)}</h2>{_table(info.cost_table())}
+<section><h2>The model</h2>{info.summary.html()}</section>
+<section><h2>On the {escape(info.board.title)}</h2>{_numbers(info.cost_table())}
 <p class="quiet">{escape(info.cost_note())}</p></section>
+<section><h2>Inputs that matter</h2>{_importance(model)}</section>
 <section><h2>Flagged readings</h2>{_flagged(evaluation)}</section>
-<section><h2>The model</h2>{_table([["", ""], *info.summary.table()], "text")}</section>
 </div>
 </body>
 </html>
 """
 
 
-def _inline(svg: bytes) -> str:
-    text = svg.decode()
-    return text[text.index("<svg") :]
+def _numbers(table: Table, text_columns: int = 1) -> str:
+    return f'<div class="numbers">{html_table(table, text_columns)}</div>'
 
 
-def _row(cells: Iterable[str], tag: str = "td") -> str:
-    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
-
-
-def _table(table: Table, style: str = "numbers") -> str:
-    header = _row(table[0], "th") if any(table[0]) else ""
-    return f'<table class="{style}">{header}{"".join(map(_row, table[1:]))}</table>'
-
-
-def _scores(evaluation: Evaluation) -> str:
-    table = evaluation.table()
-    first = 1 + len(next(iter(evaluation.by_horizon().values())))
-    later = (
-        f"<details><summary>Later horizons</summary>{_table(table[:1] + table[first:])}</details>"
+def _all_series(evaluation: Evaluation) -> str:
+    overall = evaluation.overall
+    by_horizon = charts.horizon_charts(overall, evaluation.period_ms, evaluation.aim)
+    return (
+        f"<h2>{escape(evaluation.caption(overall))}</h2>{_numbers(evaluation.table(overall))}"
+        f"{svg.charts_html(by_horizon)}{_numbers(evaluation.series_table(_MOST_SERIES), 2)}"
     )
-    return _table(table[:first]) + (later if table[first:] else "")
+
+
+def _shown_series(evaluation: Evaluation) -> str:
+    trace, parts = evaluation.trace, []
+    usual, period_ms = usual_readings(trace.learned), evaluation.period_ms
+    roles = [""] * FEW_SERIES
+    if len(evaluation.sheets) > FEW_SERIES:
+        roles = ["The worst series: ", "A typical series: ", "The best series: "]
+    for role, series in zip(roles, trace.outlooks, strict=False):
+        sheet = evaluation.sheets[series]
+        entries = np.flatnonzero((trace.series == series) & (trace.status & IS_REPEAT == 0))
+        shown = trace.log, entries, trace.band, entries[trace.status[entries] & IS_SPIKE != 0]
+        pictures = evaluation.forecast_charts(series)
+        if not trace.outlooks[series]:
+            pictures.append(charts.close_up_chart(*shown))
+        if usual is not None and period_ms:
+            pictures.append(charts.rhythm_chart(usual, series, period_ms))
+        if trace.outlooks[series] or len(entries) > len(pictures[0].layers[0].x):
+            pictures.append(charts.overview_chart(*shown))
+        heading = f"{role}{sheet.name}" if len(evaluation.sheets) > 1 else "Scores and forecasts"
+        parts += [f"<h2>{escape(heading)}</h2>", _numbers(evaluation.table(sheet))]
+        parts.append(svg.charts_html(pictures))
+    return "\n".join(parts)
 
 
 def _importance(model: Model) -> str:
@@ -124,8 +135,11 @@ def _importance(model: Model) -> str:
 def _flagged(evaluation: Evaluation) -> str:
     if not evaluation.flagged:
         return '<p class="quiet">None.</p>'
-    counts = [[name, f"{number:,}", _MEANINGS[name]] for name, number in evaluation.flagged.items()]
-    summary = _table([["flag", "readings", "meaning"], *counts], "text")
+    counts = [
+        [name, f"{number:,}", _MEANINGS.get(name, "")]
+        for name, number in evaluation.flagged.items()
+    ]
+    summary = html_table([["flag", "readings", "meaning"], *counts], text_columns=3)
     trace, log = evaluation.trace, evaluation.trace.log
     suspect = IS_MISSING | IS_SPIKE | IS_GAP | IS_CLIPPED
     listed = [["when", "reading", "predicted", "status"]]
@@ -139,4 +153,4 @@ def _flagged(evaluation: Evaluation) -> str:
     if len(listed) == 1:
         return summary
     label = f"The first {len(listed) - 1} that were missing, spikes, clipped or after a gap"
-    return f"{summary}<details><summary>{label}</summary>{_table(listed)}</details>"
+    return f"{summary}<details><summary>{label}</summary>{_numbers(listed)}</details>"

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hdcast.errors import HdcastError
+from hdcast.model.summary import Summary
 from hdcast_codegen.description import Description, Input, to_fixed
 from hdcast_codegen.program import Words
 from hdcast_firmware.kernel.frame import (
@@ -66,13 +67,22 @@ def to_ticks(time_ms: NDArray[np.int64], ticks_per_second: int) -> Words:
     return ((time_ms + tick_ms // 2) // tick_ms % TIME_WRAP).astype(np.int32)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model(Description):
     preset: str | None = None
     period_ms: int | None = None
     reading: dict[str, Any] = field(default_factory=dict)  # how the training log was read
     notes: dict[str, Any] = field(default_factory=dict)  # what training found
     origins: tuple[dict[str, Any], ...] = ()  # what it was before each migration
+
+    def __repr__(self) -> str:
+        return f"<hdcast model {self.identity:08x} of {self.target!r}, horizon {self.horizon}>"
+
+    def __str__(self) -> str:
+        return str(Summary(self))
+
+    def _repr_html_(self) -> str:
+        return Summary(self).html()
 
     def behaviour(self) -> dict[str, Any]:
         """All that decides the forecasts, apart from the tables and the state."""
