@@ -21,9 +21,8 @@ from hdcast.cost import footprint
 from hdcast.estimators import RegHDRegressor
 from hdcast.training import Settings, train
 from hdcast.training.presets.encoders import Floats, bipolar
-from hdcast.training.presets.options import RegHDOptions
+from hdcast.training.presets.options import REGHD_DIMENSIONS, RegHDOptions
 from hdcast.training.presets.predictors import binary_copy
-from hdcast.training.presets.training import REGHD_DIMENSIONS
 from trials.samples import predictions, rmse, table_log
 
 Build = Callable[[int], Any]  # a regressor from a seed

@@ -27,14 +27,14 @@ def forecaster(preset, dimensions, window=5, series=1, **options):
     return train(series_log(waves(series=series)), settings)
 
 
-def regressor(preset, dimensions, **options):
+def regressor(preset, dimensions=None, **options):
     settings = Settings(task="regress", preset=preset, dimensions=dimensions, options=options)
     return train(table_log(*table()), settings)
 
 
 CASES = {
-    "reghd-one-model": partial(regressor, "reghd", 33, models=1),
-    "reghd-cosine": partial(forecaster, "reghd", 40, series=3, models=3),
+    "reghd-one-model": partial(regressor, "reghd", 33, models=1, form="published"),
+    "reghd-cosine": partial(forecaster, "reghd", 40, series=3, models=3, form="published"),
     "reghd-binary-query": partial(
         forecaster, "reghd", 32, models=2, clustering="hamming", query="binary"
     ),
@@ -44,6 +44,9 @@ CASES = {
     "reghd-all-binary": partial(
         regressor, "reghd", 70, models=3, clustering="hamming", query="binary", model="binary"
     ),
-    "kalmanhd-stable": partial(forecaster, "kalmanhd", 70, series=3),
+    "kalmanhd-stable": partial(forecaster, "kalmanhd", 70, series=3, form="stable"),
+    "kalmanhd-plain": partial(forecaster, "kalmanhd", 33, encoder="projection"),
+    "reghd-compact": partial(forecaster, "reghd", 64, series=3, models=3),
+    "kalmanhd-compact": partial(forecaster, "kalmanhd", 64, window=35),
     "kalmanhd-published": partial(regressor, "kalmanhd", 33, form="binary", rate=0.001),
 }

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from preset_models import CASES as CASES
 from reference import clip, saturate
-from reference_levels import rounded
+from reference_levels import reciprocal, rounded
+from scipy.linalg import hadamard
 
 from hdcast_firmware.kernel.clusters import COSINE, NAIVE
 
@@ -45,7 +46,10 @@ class Preset:
         self.frame, self.c = frame, frame.c
         self.size = self.c.dimensions
         self.padded_size = 2 ** math.ceil(math.log2(self.size))
-        self.projection = self.c.projection.reshape(self.size, -1)
+
+    @property
+    def projection(self):
+        return self.c.projection.reshape(self.size, -1)
 
     def inputs(self):
         return np.array([normalised(self.frame.signal(one), one) for one in self.c.sources])
@@ -85,14 +89,18 @@ class RegHD(Preset):
         if (c.binary_query and c.binary_model) or (c.models > 1 and c.clustering != COSINE):
             s.encoded_bits[:] = packed(s.encoded)
         if c.models > 1:
-            s.similarities[:] = self._similarities()
-            s.nearest[0] = s.similarities.argmax()
-            gaps = s.similarities.max() - s.similarities
-            odds = c.odds[np.minimum(gaps * c.sharpness // 4096, len(c.odds) - 1)]
-            s.confidences[:] = [ratio(one, odds.sum(), 12) for one in odds]
+            self._weigh_clusters()
         s.responses[:] = saturate(self._products() // 128, 17) * (self._shares() > 0)
         blend = np.sum(s.responses * self._shares() // 64)
         s.response[0] = saturate(rounded(blend, 6), 17)
+
+    def _weigh_clusters(self):
+        c, s = self.c, self.frame.s
+        s.similarities[:] = self._similarities()
+        s.nearest[0] = s.similarities.argmax()
+        gaps = s.similarities.max() - s.similarities
+        odds = c.odds[np.minimum(gaps * c.sharpness // 4096, len(c.odds) - 1)]
+        s.confidences[:] = [ratio(one, odds.sum(), 12) for one in odds]
 
     def _similarities(self):
         s = self.frame.s
@@ -146,8 +154,11 @@ class KalmanHD(Preset):
         s.window_variance[0] = min(
             np.sum((window - mean) ** 2 // 4) // max(c.window - 1, 1), 2**20 - 1
         )
-        sines = c.sine[(self.projection * inputs // 2**20 + self.projection) % 256]
-        s.query[:] = packed(sines.sum(axis=1) - c.baselines)
+        if c.plain:
+            s.query[:] = packed(self.projection @ inputs)
+        else:
+            sines = c.sine[(self.projection * inputs // 2**20 + self.projection) % 256]
+            s.query[:] = packed(sines.sum(axis=1) - c.baselines)
         self._respond()
         return restored(s.response, c.target)
 
@@ -180,4 +191,45 @@ class KalmanHD(Preset):
         self.frame.s.response[0] = rounded(self._query() @ self.frame.s.cells.weight, 12)
 
 
-CORES = {"reghd": RegHD, "kalmanhd": KalmanHD}
+class Compact(RegHD):
+    def predict(self):
+        return super().predict() + self._base()
+
+    def learn(self, ahead, reading):
+        c, s = self.c, self.frame.s
+        if s.replaced[0]:
+            return
+        if c.series_count > 1:
+            self._respond()
+        change = normalised(saturate(reading - self._base(), 30), c.target)
+        error = saturate(change - s.response[0], 15)
+        if c.noisy_sources:
+            s.noise[:] = (c.memory * s.noise + (1024 - c.memory) * s.window_noise) // 1024
+            error = error * reciprocal(4 * (4096 + s.noise[0])) // 2**14
+        strides = saturate(rounded(error * self._shares(), 12) * c.gain // 16, 24)
+        weights, trusted = self._rows(s.weights), self._shares() > 0
+        weights[trusted] = 2 * saturate(weights // 2 + np.outer(strides, s.encoded), 31)[trusted]
+
+    def _base(self):
+        return self.frame.past(0) if self.c.forecasts else 0
+
+    def _respond(self):
+        c, s, inputs = self.c, self.frame.s, self.inputs() // 16
+        if c.noisy_sources:
+            squares = np.sum(inputs[: c.noisy_sources] ** 2)
+            s.window_noise[0] = squares // 256 * (4096 // c.noisy_sources) // 256
+        factors = c.projection.reshape(self.size // 32, -1)
+        mixing = hadamard(32)[np.arange(factors.shape[1]) % 32]
+        angles = (
+            factors * np.resize(inputs, factors.shape[1]) @ mixing
+        ).ravel() // 2**13 + c.phases
+        s.encoded[:] = np.where(angles < 128, 64, -64) if c.takes_signs else c.sine[angles % 256]
+        if c.models > 1:
+            s.encoded_bits[:] = packed(s.encoded)
+            self._weigh_clusters()
+        products = rounded(self._rows(s.weights) // 2**20 @ s.encoded, 10)
+        products = saturate(rounded(products * c.weight_limit, 7), 16)
+        s.response[0] = saturate(rounded(np.sum(products * self._shares() // 64), 6), 16)
+
+
+CORES = {"reghd": RegHD, "kalmanhd": KalmanHD, "compact": Compact}

@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.datasets import make_friedman1
 
 from hdcast.errors import HdcastError
-from hdcast.training.presets.encoders import ProjectionEncoder, bipolar
+from hdcast.training.presets.encoders import HadamardEncoder, ProjectionEncoder, bipolar
 from hdcast.training.presets.kalmanhd import KalmanHD
 from hdcast.training.presets.options import KalmanHDOptions, RegHDOptions
 from hdcast.training.presets.reghd import BATCH, RegHD
@@ -91,6 +91,18 @@ def test_the_encoders_follow_their_equations():
     encoder = KalmanHD(20, options).encoder
     plain = MatrixKalmanHD(encoder, options, np.float64)
     assert (encoder(windows) != [plain.encode(window) for window in windows]).mean() < 1e-4
+    slides = KalmanHD(20, KalmanHDOptions(encoder="projection")).encoder
+    sums = (windows[:, :, None] * slides.weights).sum(axis=1)
+    assert np.array_equal(slides(windows), np.sign(sums))
+
+
+@pytest.mark.parametrize("inputs", [1, 5, 20, 70])
+def test_hadamard_blocks_approach_the_gaussian_kernel(inputs):
+    rows = np.random.default_rng(0).normal(0, 1, (30, inputs))
+    spreads = np.linspace(0.3, 1, inputs) / np.sqrt(inputs)
+    encoded = HadamardEncoder(spreads, 8192, takes_signs=False, seed=0)(rows)
+    distances = (((rows[:, None] - rows) * spreads) ** 2).sum(axis=2)
+    assert np.abs(2 * encoded @ encoded.T / 8192 - np.exp(-distances / 2)).mean() < 0.03
 
 
 @pytest.mark.parametrize("query", ["integer", "binary"])

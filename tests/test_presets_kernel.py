@@ -14,18 +14,21 @@ from hdcast.model import modelfile
 from hdcast.run.simulator import Simulator
 from hdcast.training import Settings, train
 from hdcast.training.presets import training as preset_training
-from hdcast_firmware.kernel.frame import IS_FALLBACK, STATUS
+from hdcast_firmware.kernel.frame import FROZEN_AT, IS_FALLBACK, STATUS
 from hdcast_firmware.kernel.ratios import fraction, square_root
-from trials.samples import predictions, rmse, series_log, table_log
+from trials.samples import predictions, rmse, series_log, table_log, weather
 
 PRESETS = ["reghd", "kalmanhd"]
+PUBLISHED = {"reghd": "published", "kalmanhd": "stable"}
 VARIANTS = [
-    ("reghd", {"models": 1}),
     ("reghd", {}),
+    ("kalmanhd", {}),
+    ("reghd", {"form": "published", "models": 1}),
+    ("reghd", {"form": "published"}),
     ("reghd", {"clustering": "hamming", "query": "binary"}),
     ("reghd", {"clustering": "naive", "model": "binary"}),
     ("reghd", {"clustering": "hamming", "query": "binary", "model": "binary"}),
-    ("kalmanhd", {}),
+    ("kalmanhd", {"form": "stable"}),
 ]
 
 
@@ -50,7 +53,7 @@ def test_a_forecaster_beats_the_last_value_on_new_readings(preset, series):
 
 @pytest.mark.parametrize("preset, options", VARIANTS, ids=str)
 def test_the_kernel_predicts_as_the_float_model_does(preset, options, monkeypatch):
-    fitted, name = [], f"{preset}_parts"
+    fitted, name = [], f"{preset if options else 'compact'}_parts"
     quantize = getattr(preset_training, name)
     monkeypatch.setattr(preset_training, name, lambda *args: fitted.append(args) or quantize(*args))
     model, log = regressor(preset, 300, **options), table_log(*table(seed=1))
@@ -72,16 +75,65 @@ def test_the_kernel_learns_a_new_relation(preset, options):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_a_meter_that_leaves_the_training_range_falls_back_to_the_last_value(preset):
+def test_a_published_form_falls_back_once_a_meter_leaves_the_training_range(preset):
     meter = np.cumsum(np.random.default_rng(0).uniform(0, 1, (1500, 1)), axis=0)
-    model, log = train(series_log(meter[:500]), Settings(preset=preset)), series_log(meter[500:])
+    settings = Settings(preset=preset, options={"form": PUBLISHED[preset]})
+    model, log = train(series_log(meter[:500]), settings), series_log(meter[500:])
     errors = predictions(model, log, frozen=False) - log.target
     assert rmse(errors[1:]) < 1.1 * rmse(np.diff(log.target))
     assert Simulator(model).run(model.rows(log))[-1, STATUS] & IS_FALLBACK
 
 
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_compact_form_follows_a_meter_far_beyond_the_training_range(preset):
+    meter = np.cumsum(waves(2000) - 101_320, axis=0)
+    model, log = train(series_log(meter[:500]), Settings(preset=preset)), series_log(meter[500:])
+    errors = predictions(model, log) - log.target
+    assert rmse(errors[20:]) < 0.3 * np.diff(log.target).std()
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_compact_form_beats_the_last_value_on_smooth_weather(preset):
+    values = weather().target[:, None]
+    model, log = (
+        train(series_log(values[:5000]), Settings(preset=preset)),
+        series_log(values[5000:]),
+    )
+    errors = predictions(model, log, frozen=False) - log.target
+    assert rmse(errors[1:]) < 0.85 * rmse(np.diff(log.target))
+
+
+@pytest.mark.parametrize(
+    "preset, options, core",
+    [
+        ("reghd", {"models": 2, "rate": 0.1}, "compact"),
+        ("reghd", {"clustering": "hamming"}, "reghd"),
+        ("reghd", {"passes": 1, "dimensions": 2049}, "reghd"),
+        ("kalmanhd", {"memory": 0.5}, "compact"),
+        ("kalmanhd", {"dimensions": 2049}, "kalmanhd"),
+        ("kalmanhd", {"encoder": "projection"}, "kalmanhd"),
+    ],
+)
+def test_what_only_a_published_form_has_selects_it(preset, options, core):
+    assert regressor(preset, **options).program.core == core
+
+
+def test_compact_kalmanhd_learns_less_from_a_noisy_window():
+    model = forecaster("kalmanhd", 64)
+
+    def step_after(swing):
+        values = np.append(101_325 + np.resize([swing, 0], 10), 101_325 + 100)[:, None]
+        rows, simulator = model.rows(series_log(values), frozen=True), Simulator(model)
+        model.program.view(simulator.words, "weights")[:] = 0
+        rows[-1, FROZEN_AT], rows[-1, -1] = 0, rows[-2, -1] + model.program.shape.target.unit
+        simulator.run(rows)
+        return np.abs(model.program.view(simulator.words, "weights")).mean()
+
+    assert 0 < step_after(8) < 0.5 * step_after(0)
+
+
 def test_reghd_learns_neither_far_readings_nor_those_that_end_a_gap():
-    model = forecaster("reghd", 64)
+    model = forecaster("reghd", 64, form="published")
 
     def changes_weights(shift):
         simulator = Simulator(model)
@@ -143,7 +195,7 @@ def test_the_full_size_preset_learns_on_arm_as_in_the_simulator(preset, target):
 @pytest.mark.firmware
 @pytest.mark.parametrize("form", ["viper", "native"])
 def test_kalmanhd_at_the_papers_size_runs_in_stock_micropython(form, boot_pico):
-    model = forecaster("kalmanhd", 500, window=20)
+    model = forecaster("kalmanhd", 500, window=20, form="stable")
     readings = model.to_fixed(np.random.default_rng(0).permutation(waves(26)[:, 0])).tolist()
     simulator = Simulator(model)
     expected = [simulator.step_fixed(reading) for reading in readings]
@@ -163,7 +215,12 @@ def test_kalmanhd_at_the_papers_size_runs_in_stock_micropython(form, boot_pico):
         ({"preset": "reghd", "horizon": 2}, "one step ahead"),
         ({"preset": "reghd", "window": 129}, "shorten --window"),
         ({"preset": "reghd", "dimensions": 10**6}, "dimensions"),
-        ({"preset": "reghd", "options": {"form": "float"}}, "no option 'form'"),
+        ({"preset": "reghd", "options": {"form": "float"}}, "use compact or published"),
+        (
+            {"preset": "reghd", "options": {"form": "compact", "query": "binary"}},
+            "no option 'query'",
+        ),
+        ({"preset": "reghd", "dimensions": 4000, "options": {"form": "compact"}}, "to 2048"),
         ({"preset": "kalmanhd", "options": {"form": "float"}}, "no integer kernel"),
         ({"preset": "kalmanhd", "window": 1}, "two or more"),
     ],

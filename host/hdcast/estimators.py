@@ -170,7 +170,7 @@ class _PresetRegressor(_OnlineRegressor):
 
 
 class RegHDRegressor(_PresetRegressor):
-    """RegHD in floating point. The parameters are the preset's options; see docs/reghd.md."""
+    """RegHD as published, in floating point. For the parameters, see docs/reghd.md."""
 
     def __init__(
         self,
@@ -208,7 +208,7 @@ class RegHDRegressor(_PresetRegressor):
 class KalmanHDRegressor(_PresetRegressor):
     """KalmanHD in floating point, for rows that are windows of one series in time order.
 
-    The parameters are the preset's options; see docs/kalmanhd.md.
+    The parameters are the published forms' options; see docs/kalmanhd.md.
     """
 
     def __init__(
@@ -216,12 +216,14 @@ class KalmanHDRegressor(_PresetRegressor):
         *,
         dimensions: int = KalmanHDOptions.dimensions,
         form: str = KalmanHDOptions.form,
+        encoder: str = KalmanHDOptions.encoder,
         rate: float | None = KalmanHDOptions.rate,
         memory: float = KalmanHDOptions.memory,
         random_state: RandomState = 0,
     ) -> None:
         self.dimensions = dimensions
         self.form = form
+        self.encoder = encoder
         self.rate = rate
         self.memory = memory
         self.random_state = random_state

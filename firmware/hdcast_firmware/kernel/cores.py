@@ -1,6 +1,11 @@
 """The cores, by the names that model files use."""
 
-from hdcast_firmware.kernel import kalmanhd, levels, reghd
+from hdcast_firmware.kernel import compact, kalmanhd, levels, reghd
 from hdcast_firmware.kernel.frame import Core
 
-CORES: dict[str, Core] = {"levels": levels, "reghd": reghd, "kalmanhd": kalmanhd}
+CORES: dict[str, Core] = {
+    "levels": levels,
+    "reghd": reghd,
+    "kalmanhd": kalmanhd,
+    "compact": compact,
+}

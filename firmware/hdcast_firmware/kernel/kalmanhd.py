@@ -23,6 +23,7 @@ from hdcast_firmware.kernel.ratios import ONE, ONE_BITS, fraction, normalised, r
 from hdcast_firmware.kernel.sinusoids import (
     Sinusoids,
     pack_sign,
+    weighted_sum,
     window_values,
     windowed,
     words,
@@ -42,6 +43,7 @@ MEMORY_BITS = 10
 class KalmanHD(Sinusoids, Protocol):
     # Constants
     window: int  # the first sources, whose variance stands for the noise
+    plain: bool  # True for the sign of a projection, with no sines
     stable: bool  # False for the update as published, which can diverge
     rate: int  # Q20
     memory: int  # the weight of the past in the moving variance, Q10
@@ -79,7 +81,8 @@ def predict(m: KalmanHD) -> None:
     m.window_variance = window_variance(m, values[: m.window])
     bits = to_bits(0)
     for dimension in range(m.dimensions):
-        bits = pack_sign(m, m.query, bits, dimension, windowed(m, values, dimension))
+        total = weighted_sum(m, values, dimension, 0) if m.plain else windowed(m, values, dimension)
+        bits = pack_sign(m, m.query, bits, dimension, total)
     respond(m)
     set_estimate(m, 0, restored(m.response, m.target))
 

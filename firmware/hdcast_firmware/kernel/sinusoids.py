@@ -54,12 +54,17 @@ def window_values(m: Sinusoids) -> list[int]:
     return [clamp(value, -WINDOW_MAX - 1, WINDOW_MAX) for value in source_values(m, WINDOW_BITS)]
 
 
+def weighted_sum(m: Sinusoids, values: list[int], dimension: int, total: int) -> int:
+    """One dimension of the projection, added to `total`."""
+    weights = m.projection[dimension * len(values) :]
+    for index, value in enumerate(values):
+        total += value * weights[index]
+    return total
+
+
 def projected(m: Sinusoids, values: list[int], dimension: int) -> int:
     """One element of RegHD's hypervector, Q7."""
-    weights = m.projection[dimension * len(values) :]
-    angle = m.phases[dimension]
-    for index, value in enumerate(values):
-        angle += value * weights[index]
+    angle = weighted_sum(m, values, dimension, m.phases[dimension])
     return m.sine[angle >> PROJECTED_ANGLE_BITS & TURN - 1] - m.baselines[dimension]
 
 

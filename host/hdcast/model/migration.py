@@ -26,7 +26,8 @@ def _levels_from_1(old: Stored) -> None:
 
 
 def _presets_from_1(old: Stored) -> None:
-    """Nothing has changed."""
+    if old.core == "kalmanhd":
+        old.constants["plain"] = False
 
 
 def _from_1(old: Stored) -> None:

@@ -28,7 +28,9 @@ class KalmanHD:
         """If a row holds other inputs after its window, `window` is the length of the window."""
         self.options = options
         self.window = window or inputs
-        self.encoder = WindowEncoder(inputs, options.dimensions, seed)
+        self.encoder = WindowEncoder(
+            inputs, options.dimensions, seed, options.encoder == "projection"
+        )
         self.variance = MovingVariance(options.memory)
         self.learner = self._new_learner(options.rate or RATES[options.form][0])
 

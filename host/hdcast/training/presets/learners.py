@@ -24,6 +24,10 @@ def errors_in_turn(first_errors: Floats, influence: Floats) -> Floats:
     )
 
 
+def moving_mean(values: Floats, memory: float, start: float) -> Floats:
+    return lfilter([1 - memory], [1, -memory], values, zi=[memory * start])[0]
+
+
 class MovingVariance:
     """KalmanHD's estimate of the noise: a moving mean of the variance of each window."""
 
@@ -33,9 +37,7 @@ class MovingVariance:
 
     def __call__(self, windows: Floats) -> Floats:
         spread = windows.var(axis=1, ddof=min(1, windows.shape[1] - 1))
-        moving, _ = lfilter(
-            [1 - self.memory], [1, -self.memory], spread, zi=[self.memory * self.value]
-        )
+        moving = moving_mean(spread, self.memory, self.value)
         self.value = moving[-1]
         return moving
 

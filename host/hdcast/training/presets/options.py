@@ -10,6 +10,8 @@ from hdcast.errors import HdcastError
 from hdcast_firmware.kernel.clusters import SEARCHES
 
 MAX_DIMENSIONS = 16_384
+MAX_COMPACT_DIMENSIONS = 2048  # training solves a system of this size
+REGHD_DIMENSIONS = 512  # with which the published form fits a Pico
 
 
 def _within(default: float | None, low: float, high: float) -> Any:
@@ -75,5 +77,48 @@ class KalmanHDOptions(_Options):
 
     dimensions: int = _within(500, 1, MAX_DIMENSIONS)
     form: str = _one_of("stable", "binary", "float")
+    encoder: str = _one_of("sinusoids", "projection")  # the authors' program's, or their slides'
     rate: float | None = _within(None, 1e-6, 1)  # η; None chooses it on held-back rows
     memory: float = _within(0.03, 0, 1)  # the weight of the past in the moving variance
+
+
+@dataclass(frozen=True)
+class CompactRegHDOptions(_Options):
+    dimensions: int = _within(256, 1, MAX_COMPACT_DIMENSIONS)
+    models: int = _within(4, 1, 64)
+    rate: float = _within(0.05, 1e-4, 1)
+    bandwidth: float | None = _within(None, 0.01, 4)  # None chooses it on held-back rows
+    temperature: float = _within(0.1, 0.01, 10)
+
+
+@dataclass(frozen=True)
+class CompactKalmanHDOptions(_Options):
+    dimensions: int = _within(512, 1, MAX_COMPACT_DIMENSIONS)
+    rate: float = _within(0.05, 1e-6, 1)  # the share of an error removed, at the usual noise
+    memory: float = _within(0.03, 0, 1)
+
+
+Options = RegHDOptions | KalmanHDOptions | CompactRegHDOptions | CompactKalmanHDOptions
+_FORMS = {"reghd": ("compact", "published"), "kalmanhd": ("compact", "stable", "binary", "float")}
+
+
+def preset_options(preset: str, given: Mapping[str, Any]) -> Options:
+    """The compact form's, unless `given` names another form or needs what only that has."""
+    compact = CompactRegHDOptions if preset == "reghd" else CompactKalmanHDOptions
+    rest = dict(given)
+    form = rest.pop("form", None)
+    if form is not None and form not in _FORMS[preset]:
+        raise HdcastError(f"the option form is {form!r}; use {' or '.join(_FORMS[preset])}")
+    size = rest.get("dimensions", 1)
+    is_small = isinstance(size, numbers.Real) and size <= MAX_COMPACT_DIMENSIONS
+    fits = is_small and set(rest) <= {option.name for option in dataclasses.fields(compact)}
+    if form == "compact" or (form is None and fits):
+        return compact.of(rest)
+    if preset == "reghd":
+        return RegHDOptions.of({"dimensions": REGHD_DIMENSIONS, **rest})
+    if form == "float":
+        raise HdcastError(
+            "KalmanHD's float form has no integer kernel; use form=stable, "
+            "or hdcast.estimators.KalmanHDRegressor on the host"
+        )
+    return KalmanHDOptions.of(given)

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hdcast.training.presets.compact import Compact, CompactOptions
 from hdcast.training.presets.encoders import Floats
 from hdcast.training.presets.kalmanhd import KalmanHD
 from hdcast.training.presets.learners import RowSumLearner
+from hdcast.training.presets.options import CompactKalmanHDOptions
 from hdcast.training.presets.reghd import RegHD
-from hdcast_firmware.kernel import clusters, kalmanhd, reghd, sinusoids
+from hdcast_firmware.kernel import clusters, compact, kalmanhd, reghd, sinusoids
 from hdcast_firmware.kernel.ratios import ONE, ONE_BITS
 from hdcast_firmware.kernel.sinusoids import SINE_PEAK, TURN
 
@@ -20,6 +22,7 @@ EXTREME_SHARE = 0.001  # of the values at each end, left out of a range as possi
 _STEPS_A_RADIAN = TURN / (2 * np.pi)
 _LEAST_ODDS = ONE >> 8  # a model that is trusted less is skipped
 _QUERY_ONE = 2 * SINE_PEAK
+_ANGLE_ONE = _STEPS_A_RADIAN * (1 << sinusoids.PROJECTED_ANGLE_BITS)
 _NEAR = 3  # deviations from the mean within which RegHD always learns
 
 
@@ -27,7 +30,7 @@ _NEAR = 3  # deviations from the mean within which RegHD always learns
 class Parts:
     core: str
     constants: dict[str, Any]
-    tables: dict[str, Integers]
+    tables: dict[str, NDArray[Any]]  # 64-bit ones become 32-bit
     state: dict[tuple[str, str], Integers]  # what has been learned, by field and lane
 
 
@@ -35,10 +38,6 @@ def reghd_parts(model: RegHD, examples: Floats, targets: Floats) -> Parts:
     """`examples` are the rows of inputs that it learned from, standardised like `targets`."""
     options, encoder = model.options, model.encoder
     size_bits = (options.dimensions - 1).bit_length()
-    angle_one = _STEPS_A_RADIAN * (1 << sinusoids.PROJECTED_ANGLE_BITS)
-    weight_one = 2 * angle_one / (1 << sinusoids.PROJECTED_BITS)
-    weight_limit = (1 << 19) // (examples.shape[1] + 1)  # keeps an angle within 32 bits
-    odds = _rounded(ONE * np.exp(-np.arange(clusters.ODDS_COUNT) / clusters.ODDS_STEPS))
     weights = _saturated(model.models * (ONE << size_bits), reghd.WEIGHT_LIMIT)
     state = {"weights": weights.ravel()}
     if options.model == "binary":
@@ -56,14 +55,14 @@ def reghd_parts(model: RegHD, examples: Floats, targets: Floats) -> Parts:
             "binary_model": options.model == "binary",
             "gain": round(options.rate * 4 * (1 << (ONE_BITS + size_bits)) / options.dimensions),
             "farthest": round(ONE * max(_NEAR, np.quantile(np.abs(targets), 1 - EXTREME_SHARE))),
-            "sharpness": round(clusters.ODDS_STEPS * ONE / clusters.ALIKE / options.temperature),
+            "sharpness": _sharpness(options.temperature),
         },
         tables={
             "sine": _sine(),
-            "projection": _saturated(encoder.weights.T * weight_one, weight_limit).ravel(),
-            "phases": _rounded(encoder.phases * angle_one),
+            "projection": _projection(2 * encoder.weights.T),
+            "phases": _rounded(encoder.phases * _ANGLE_ONE),
             "baselines": _rounded(SINE_PEAK * np.sin(encoder.phases)),
-            "odds": np.where(odds < _LEAST_ODDS, 0, odds),
+            "odds": _odds(),
         },
         state={(field, ""): values for field, values in state.items()},
     )
@@ -93,25 +92,83 @@ def kalmanhd_parts(model: KalmanHD) -> Parts:
     weights = (
         _saturated(encoder.weights * (weight_one / TURN), (1 << 20) // TURN - 1) * TURN + phases
     )
+    tables = {
+        "sine": _sine(),
+        "projection": weights.T.ravel(),
+        "baselines": _rounded(SINE_PEAK * np.sin(phases / _STEPS_A_RADIAN).sum(axis=0)),
+    }
+    if encoder.is_plain:
+        tables = {"projection": _projection(encoder.weights.T / encoder.weights.shape[0])}
     return Parts(
         core="kalmanhd",
         constants={
             "dimensions": options.dimensions,
             "window": model.window,
+            "plain": encoder.is_plain,
             "stable": options.form == "stable",
             "rate": round(learner.rate * (1 << kalmanhd.RATE_BITS)),
             "memory": round(options.memory * (1 << kalmanhd.MEMORY_BITS)),
         },
-        tables={
-            "sine": _sine(),
-            "projection": weights.T.ravel(),
-            "baselines": _rounded(SINE_PEAK * np.sin(phases / _STEPS_A_RADIAN).sum(axis=0)),
-        },
+        tables=tables,
         state={
             ("cells", "weight"): _saturated(learned, kalmanhd.weight_limit(options.dimensions)),
             ("cells", "row_sum"): _saturated(learner.row_sums, kalmanhd.ROW_SUM_LIMIT),
         },
     )
+
+
+def compact_parts(
+    model: Compact, options: CompactOptions, noisy_sources: int, series: int
+) -> Parts:
+    encoder, (count, dimensions) = model.encoder, model.models.shape
+    memory = options.memory if isinstance(options, CompactKalmanHDOptions) else 0
+    limit = round(model.limit * ONE)
+    # A query's squares add up to D for signs and half of that for sines, and the usual noise
+    # halves KalmanHD's step: so both divide by D / 2.
+    # Series that are read together often share their errors, so they share the rate too.
+    step = options.rate / series / (dimensions / 2) / (limit / ONE) * compact.HALF_WEIGHT_LIMIT
+    gain = step / ONE / SINE_PEAK * (1 << compact.GAIN_BITS)
+    tables: dict[str, NDArray[Any]] = {
+        "projection": _projection(encoder.factors),
+        "phases": (_rounded(encoder.phases * _STEPS_A_RADIAN) % TURN).astype(np.uint8),
+    }
+    state = {"weights": _saturated(model.models / (limit / ONE) * 2**31, 2**31).ravel()}
+    if not encoder.takes_signs:
+        tables["sine"] = _sine().astype(np.int8)
+    if count > 1:
+        tables["odds"] = _odds().astype(np.uint16)
+        state["centre_bits"] = _packed_signs(_rounded(model.clusters.centres))
+    return Parts(
+        core="compact",
+        constants={
+            "dimensions": dimensions,
+            "models": count,
+            "clustering": clusters.NAIVE,
+            "sharpness": _sharpness(model.clusters.temperature),
+            "takes_signs": encoder.takes_signs,
+            "noisy_sources": noisy_sources,
+            "memory": round(memory * (1 << compact.MEMORY_BITS)),
+            "weight_limit": limit,
+            "gain": int(np.clip(round(gain), 1, compact.GAIN_MAX)),
+        },
+        tables=tables,
+        state={(field, ""): values for field, values in state.items()},
+    )
+
+
+def _projection(radians: Floats) -> Integers:
+    """Each row holds the factors of one sum."""
+    limit = (1 << 19) // (radians.shape[1] + 1)  # keeps an angle within 32 bits
+    return _saturated(radians * (_ANGLE_ONE / (1 << sinusoids.PROJECTED_BITS)), limit).ravel()
+
+
+def _odds() -> Integers:
+    odds = _rounded(ONE * np.exp(-np.arange(clusters.ODDS_COUNT) / clusters.ODDS_STEPS))
+    return np.where(odds < _LEAST_ODDS, 0, odds)
+
+
+def _sharpness(temperature: float) -> int:
+    return round(clusters.ODDS_STEPS * ONE / clusters.ALIKE / temperature)
 
 
 def _sine() -> Integers:

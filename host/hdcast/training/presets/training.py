@@ -12,10 +12,23 @@ from hdcast.training.blueprint import Errors, Guard, Signal
 from hdcast.training.dataset import Dataset
 from hdcast.training.examples import Examples, History, usable_examples
 from hdcast.training.guarding import choose_guard
+from hdcast.training.presets.compact import CompactOptions, fit_compact
 from hdcast.training.presets.encoders import Floats
 from hdcast.training.presets.kalmanhd import KalmanHD
-from hdcast.training.presets.options import KalmanHDOptions, RegHDOptions
-from hdcast.training.presets.quantizing import EXTREME_SHARE, Parts, kalmanhd_parts, reghd_parts
+from hdcast.training.presets.options import (
+    CompactKalmanHDOptions,
+    KalmanHDOptions,
+    Options,
+    RegHDOptions,
+    preset_options,
+)
+from hdcast.training.presets.quantizing import (
+    EXTREME_SHARE,
+    Parts,
+    compact_parts,
+    kalmanhd_parts,
+    reghd_parts,
+)
 from hdcast.training.presets.reghd import RegHD
 from hdcast.training.settings import Settings
 from hdcast_firmware.kernel.frame import TARGET
@@ -23,7 +36,6 @@ from hdcast_firmware.kernel.ratios import REACH, UNIT_MAX
 
 WINDOW = 20
 MOST_SOURCES = 128  # readings of the window and other inputs, together
-REGHD_DIMENSIONS = 512  # fits a Pico with eight models and a full window
 MOST_EXAMPLES = 100_000
 
 
@@ -46,22 +58,25 @@ class Scaling(NamedTuple):
     def normalised(self, values: Floats) -> Floats:
         return np.clip((values - self.origin) / self.unit, -REACH, REACH)
 
+    def restored(self, values: Floats) -> Floats:
+        return values * self.unit + self.origin
 
-def _options(settings: Settings) -> RegHDOptions | KalmanHDOptions:
+
+class Core(NamedTuple):
+    """A fitted core, what it reads, and its errors on the examples that were held back."""
+
+    parts: Parts
+    signals: list[Signal]
+    scalings: list[Scaling]
+    target: Scaling
+    misses: Floats
+
+
+def _options(settings: Settings) -> Options:
     if settings.horizon > 1:
         raise HdcastError("a preset forecasts one step ahead; leave out --horizon or --preset")
-    given = dict(settings.options)
-    if settings.dimensions is not None:
-        given["dimensions"] = settings.dimensions
-    if settings.preset == "reghd":
-        return RegHDOptions.of({"dimensions": REGHD_DIMENSIONS, **given})
-    options = KalmanHDOptions.of(given)
-    if options.form == "float":
-        raise HdcastError(
-            "KalmanHD's float form has no integer kernel; use form=stable, "
-            "or hdcast.estimators.KalmanHDRegressor on the host"
-        )
-    return options
+    size = {} if settings.dimensions is None else {"dimensions": settings.dimensions}
+    return preset_options(str(settings.preset), settings.options | size)
 
 
 def _signals(data: Dataset, settings: Settings) -> list[Signal]:
@@ -120,27 +135,75 @@ def _fit_kalmanhd(
     return kalmanhd_parts(model), forecasts
 
 
+def _published(
+    examples: Examples,
+    signals: list[Signal],
+    options: RegHDOptions | KalmanHDOptions,
+    seed: int,
+    progress: Progress,
+) -> Core:
+    """The window and the target are the readings themselves, on one scale."""
+    window = len(signals) - len(examples.data.blueprint.inputs)
+    columns = [examples.signal(signal).astype(float) for signal in signals]
+    outcomes = examples.targets()[:, 0] + (columns[window - 1] if window else 0)
+    standardise = isinstance(options, RegHDOptions)
+    target = Scaling.of(outcomes, standardise)
+    scalings = [target] * window + [Scaling.of(column, standardise) for column in columns[window:]]
+    rows = np.column_stack(list(map(Scaling.normalised, scalings, columns)))
+    targets, cut = target.normalised(outcomes), _cut(examples)
+    if isinstance(options, RegHDOptions):
+        parts, forecasts = _fit_reghd(rows, targets, cut, options, seed, progress)
+    else:
+        parts, forecasts = _fit_kalmanhd(rows, targets, cut, options, seed, window or len(signals))
+    return Core(parts, signals, scalings, target, target.restored(forecasts) - outcomes[cut:])
+
+
+def _compact(examples: Examples, signals: list[Signal], options: CompactOptions, seed: int) -> Core:
+    """The older readings and the target are taken relative to the last reading."""
+    older = [Signal(TARGET, each.lag, 0) for each in signals if each.lag]
+    signals = older + signals[len(older) :]
+    columns = [examples.signal(signal).astype(float) for signal in signals]
+    scalings = [Scaling.of(column, standardise=True) for column in columns]
+    emphasis = np.array([max(signal.lag, 1) ** -0.5 for signal in signals])
+    emphases = [emphasis / np.linalg.norm(emphasis)]
+    if examples.data.blueprint.forecasts:
+        # The level saturates at the ends of its range, beyond which nothing is known of it. It
+        # may also be left out, as for a meter.
+        level, span = len(older), Scaling.of(columns[len(older)], standardise=False)
+        narrow = Scaling(span.origin + span.unit // 2, max(span.unit // (2 * REACH), 1))
+        emphases.append(emphases[0] * (np.arange(len(signals)) != level))
+        emphases[0][level] *= narrow.unit / scalings[level].unit
+        scalings[level] = narrow
+    changes = examples.targets()[:, 0]
+    target, cut = Scaling.of(changes, standardise=True), _cut(examples)
+    rows = np.column_stack(list(map(Scaling.normalised, scalings, columns)))
+    noisy = (len(older) or len(signals)) if isinstance(options, CompactKalmanHDOptions) else 0
+    model, forecasts = fit_compact(
+        rows, target.normalised(changes), cut, emphases, noisy, options, seed
+    )
+    misses = target.restored(forecasts) - changes[cut:]
+    parts = compact_parts(model, options, noisy, len(examples.data.blueprint.scales))
+    return Core(parts, signals, scalings, target, misses)
+
+
+def _cut(examples: Examples) -> int:
+    """The examples from here on are held back."""
+    return len(examples) * 4 // 5
+
+
 def train_preset(data: Dataset, settings: Settings, progress: Progress) -> Model:
     options, signals, blueprint = _options(settings), _signals(data, settings), data.blueprint
     window = len(signals) - len(blueprint.inputs)
     progress("choosing the examples")
     examples, guard, warm_up = _examples(data, settings, max(window - 1, 0))
-    columns = [examples.signal(signal).astype(float) for signal in signals]
-    rival = columns[window - 1] if window else 0.0  # the last value or, in regression, the median
-    outcomes = examples.targets()[:, 0] + rival
-    standardise = isinstance(options, RegHDOptions)
-    target = Scaling.of(outcomes, standardise)
-    scalings = [target] * window + [Scaling.of(column, standardise) for column in columns[window:]]
-    rows = np.column_stack(list(map(Scaling.normalised, scalings, columns)))
-    targets, cut = target.normalised(outcomes), len(rows) * 4 // 5
     progress("fitting")
-    if isinstance(options, RegHDOptions):
-        parts, forecasts = _fit_reghd(rows, targets, cut, options, settings.seed, progress)
+    if isinstance(options, CompactOptions):
+        core = _compact(examples, signals, options, settings.seed)
     else:
-        spanned = window or len(signals)
-        parts, forecasts = _fit_kalmanhd(rows, targets, cut, options, settings.seed, spanned)
-    misses = forecasts * target.unit + target.origin - outcomes[cut:]
-    rival_misses = (rival - outcomes)[cut:]
+        core = _published(examples, signals, options, settings.seed, progress)
+    parts, signals, scalings, target, misses = core
+    # The rival is the last value or, in regression, the median.
+    rival_misses = -examples.targets()[_cut(examples) :, 0]
     ratio = float(np.linalg.norm(misses) / np.maximum(np.linalg.norm(rival_misses), 1))
     starts_behind = blueprint.forecasts and ratio > 1
     errors = Errors.of((rival_misses if starts_behind else misses)[:, None], blueprint.coverage)
@@ -150,7 +213,10 @@ def train_preset(data: Dataset, settings: Settings, progress: Progress) -> Model
     model = blueprint.model(
         parts.core,
         parts.constants | {"sources": sources, "target": target._asdict()},
-        {name: table.astype(np.int32) for name, table in parts.tables.items()},
+        {
+            name: table.astype(np.int32) if table.itemsize > 4 else table
+            for name, table in parts.tables.items()
+        },
         signals,
         errors,
         guard,
@@ -164,9 +230,10 @@ def train_preset(data: Dataset, settings: Settings, progress: Progress) -> Model
             "usual_stake"
         ][0]
     notes = {
-        "dimensions": options.dimensions,
+        "dimensions": parts.constants["dimensions"],
         "window": window,
-        "options": dataclasses.asdict(options),
+        "options": {"form": "compact" if isinstance(options, CompactOptions) else "published"}
+        | dataclasses.asdict(options),
         "validation_ratio": round(ratio, 3),
     }
     return dataclasses.replace(model, notes=model.notes | notes)
