@@ -47,6 +47,9 @@ section, .numbers { overflow-x: auto }
 .numbers { margin: .5em 0; white-space: nowrap }
 .numbers tr > :first-child { position: sticky; left: 0; background: #fff; max-width: 45vw;
                              overflow: hidden; text-overflow: ellipsis }
+@media (max-width: 620px) { /* the charts give the horizons between the first and all */
+  .scores tr > :nth-child(n+3):nth-last-child(n+4) { display: none }
+  .numbers th { white-space: normal; vertical-align: bottom } .numbers table { font-size: .82em } }
 .bar { background: #1668c9; height: .7em; margin-top: .4em }
 summary { cursor: pointer; margin: .5em 0; color: #1668c9 }
 """
@@ -88,11 +91,15 @@ def _numbers(table: Table, text_columns: int = 1) -> str:
     return f'<div class="numbers">{html_table(table, text_columns)}</div>'
 
 
+def _scores(table: Table) -> str:
+    return f'<div class="numbers scores">{html_table(table)}</div>'
+
+
 def _all_series(evaluation: Evaluation) -> str:
     overall = evaluation.overall
     by_horizon = charts.horizon_charts(overall, evaluation.period_ms, evaluation.aim)
     return (
-        f"<h2>{escape(evaluation.caption(overall))}</h2>{_numbers(evaluation.table(overall))}"
+        f"<h2>{escape(evaluation.caption(overall))}</h2>{_scores(evaluation.table(overall))}"
         f"{svg.charts_html(by_horizon)}{_numbers(evaluation.series_table(_MOST_SERIES), 2)}"
     )
 
@@ -115,7 +122,7 @@ def _shown_series(evaluation: Evaluation) -> str:
         if trace.outlooks[series] or len(entries) > len(pictures[0].layers[0].x):
             pictures.append(charts.overview_chart(*shown))
         heading = f"{role}{sheet.name}" if len(evaluation.sheets) > 1 else "Scores and forecasts"
-        parts += [f"<h2>{escape(heading)}</h2>", _numbers(evaluation.table(sheet))]
+        parts += [f"<h2>{escape(heading)}</h2>", _scores(evaluation.table(sheet))]
         parts.append(svg.charts_html(pictures))
     return "\n".join(parts)
 

@@ -74,14 +74,15 @@ def _misses(overall: Sheet, series: Sequence[Sheet], method: str, aim: float) ->
     should = f"where they should hold {aim:.0%}"
     if held[TOTAL] < aim - margin[TOTAL]:
         return [f"Its intervals are TOO NARROW: they hold {held[TOTAL]:.0%} of readings, {should}."]
-    # Among many horizons or series, some stray further by chance alone.
+    # Among many, some stray further by chance alone: series more than horizons, which go together.
+    leeway = 1 + np.log10(len(series)) / 2.5
     shortfalls = [
-        (aim - 2 * margin[column] - held[column], held[column], f"at horizon {horizon:,}")
+        (aim - 1.25 * margin[column] - held[column], held[column], f"at horizon {horizon:,}")
         for column, horizon in enumerate(overall.horizons)
     ]
     for sheet in series if len(series) > 1 else ():
         own, own_margin = (each[TOTAL] for each in _coverage(sheet, method, aim))
-        shortfalls.append((aim - 2 * own_margin - own, own, f"on {sheet.name}"))
+        shortfalls.append((aim - leeway * own_margin - own, own, f"on {sheet.name}"))
     if short := [each for each in shortfalls if each[0] > 0]:
         _, share, where = max(short)
         return [f"Its intervals are TOO NARROW {where}: they hold {share:.0%}, {should}."]

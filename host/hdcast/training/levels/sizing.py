@@ -1,6 +1,5 @@
 """How far along its path of features a model goes: by validation, within a budget."""
 
-from bisect import bisect_right
 from collections.abc import Callable
 from functools import cache
 
@@ -11,13 +10,13 @@ from hdcast.cost import footprint
 from hdcast.errors import HdcastError
 from hdcast.model import Model
 from hdcast.progress import Progress
+from hdcast.training import room
 from hdcast.training.levels.fitting import Fit
 from hdcast.training.settings import Settings
 
 Builder = Callable[[int], Model]  # the model of a size
 
 USUAL_COST = {"forecast": 24_000, "regress": 100_000}  # with no budget, as `selection` counts it
-CODE_BYTES = 28_000  # ample for a viper kernel of the usual cost
 TOLERANCE = 0.0001  # of squared error: what a smaller model may give away
 FULL_ENOUGH = 0.985  # of a budget
 MOST_PROBES = 8
@@ -27,9 +26,9 @@ def _usage(model: Model, settings: Settings) -> tuple[float, str]:
     """The share that a model takes of its tighter budget, measured on the exported code."""
     board = hdcast_boards.load(settings.board)
     ram = footprint.size(model, board, settings.form).ram
-    room = settings.max_ram or board.usable_ram
-    shares = [(ram / room, f"{ram:,} bytes of RAM")]
-    if settings.max_cycles and ram <= room:
+    most_ram = settings.max_ram or board.usable_ram
+    shares = [(ram / most_ram, f"{ram:,} bytes of RAM")]
+    if settings.max_cycles and ram <= most_ram:
         cycles = footprint.cycles(model, settings.form).mean
         shares.append((cycles / settings.max_cycles, f"{cycles:,.0f} cycles a step"))
     return max(shares)
@@ -60,18 +59,13 @@ def _within_budget(fit: Fit, build: Builder, settings: Settings) -> int:
 
 
 def _within_memory(fit: Fit, build: Builder, size: int, settings: Settings) -> int:
-    """Every horizon has its own weights, so far horizons can outgrow the board. If no size fits,
-    the model may be meant for the host, and export says what to reduce."""
-    room = hdcast_boards.load(settings.board).usable_ram - CODE_BYTES
-
-    def overflows(size: int) -> bool:
-        model = build(size)
-        return model.state.nbytes + len(model.program.table_bytes) > room
-
-    if settings.horizon == 1 or not overflows(size):
+    if not room.shortfall(build(size), settings):
         return size
-    fitting = bisect_right(range(1, size), False, key=overflows)
-    return fit.best_size(fitting, TOLERANCE) if fitting else size
+    largest = room.largest_that_fits(range(size), build, settings)
+    if largest is None:
+        return size
+    best = fit.best_size(largest, TOLERANCE)
+    return largest if room.shortfall(build(best), settings) else best
 
 
 def chosen_size(fit: Fit, build: Builder, settings: Settings, progress: Progress) -> int:
