@@ -70,23 +70,13 @@ class Peer:
         """After each reading, the forecast of the next."""
         rows, state = self._rows(readings, frozen), self._state()
         words = np.empty(len(rows), np.int32)
-        with tempfile.TemporaryDirectory() as folder:
-            library = Path(folder, "peer.so")
-            flags = ["-shared", "-O2", "-ffp-contract=off", f"-I{emlearn.includedir}"]
-            library.write_bytes(compile_c(self.source + _HOST_LOOP, flags))
-            ctypes.CDLL(str(library)).run(state.ctypes, rows.ctypes, words.ctypes, len(rows))
+        library = host_library(self.source + _HOST_LOOP)
+        library.run(state.ctypes, rows.ctypes, words.ctypes, len(rows))
         return self._decode(words)
 
     def cycles(self, readings: Floats, frozen: NDArray[np.bool_]) -> NDArray[np.int64]:
         """Of each step on the emulator, whose forecasts must agree with the host's."""
-        libc = Path(ziglang.__file__).parent / "lib/libc/include"
-        folders = (emlearn.includedir, libc / "arm-linux-musl", libc / "generic-musl")
-        flags = [f"-I{folder}" for folder in folders]
-        pico = hdcast_boards.load("pico")
-        linked = link_c(
-            self.source + _UNUSED_MATHS + _rom_float_calls(), pico, runtime=True, extra_flags=flags
-        )
-        kernel = BareKernel(linked, self._state(), outputs=0)
+        kernel = on_emulator(self.source, self._state())
         kernel.run(self._rows(readings, frozen))
         expected = self.forecasts(readings, frozen)
         np.testing.assert_allclose(self._decode(kernel.returned), expected, atol=1e-4)
@@ -103,6 +93,25 @@ class Peer:
     def _decode(self, words: Words) -> Floats:
         values = words.view(np.float32) if self.gives_floats else words / ONE
         return values.astype(np.float64) + 0.5
+
+
+def host_library(source: str) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "peer.so")
+        flags = ["-shared", "-O2", "-ffp-contract=off", f"-I{emlearn.includedir}"]
+        library.write_bytes(compile_c(source, flags))
+        return ctypes.CDLL(str(library))
+
+
+def on_emulator(source: str, state: Words, outputs: int = 0) -> BareKernel:
+    libc = Path(ziglang.__file__).parent / "lib/libc/include"
+    folders = (emlearn.includedir, libc / "arm-linux-musl", libc / "generic-musl")
+    flags = [f"-I{folder}" for folder in folders]
+    pico = hdcast_boards.load("pico")
+    linked = link_c(
+        source + _UNUSED_MATHS + _rom_float_calls(), pico, runtime=True, extra_flags=flags
+    )
+    return BareKernel(linked, state, outputs)
 
 
 def to_integers(readings: Floats) -> Words:

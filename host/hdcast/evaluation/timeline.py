@@ -10,7 +10,7 @@ Indexes = NDArray[np.int64]
 
 LAGS = 20
 _SERIES_APART = 1 << 44  # periods, so that no horizon or season reaches into another series
-_GOLDEN = 0.6180339887
+GOLDEN_SHARE = 0.6180339887  # its multiples spread most evenly around a circle
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,9 @@ def spread_sample(entries: Indexes, most: int) -> Indexes:
     if len(entries) <= most:
         return entries
     edges = np.arange(most + 1) * len(entries) // most
-    return entries[edges[:-1] + (np.arange(most) * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)]
+    return entries[
+        edges[:-1] + (np.arange(most) * GOLDEN_SHARE % 1 * np.diff(edges)).astype(np.int64)
+    ]
 
 
 def _latest(marks: NDArray[np.bool_]) -> Indexes:
