@@ -154,6 +154,14 @@ def test_a_series_in_small_units_counts_as_much_as_one_in_large_units():
     assert evaluation.overall.errors(LEARNING_MODEL)[0] == pytest.approx(np.sqrt(np.prod(ratios)))
 
 
+def test_unlike_series_each_get_the_ridge_that_they_would_get_alone():
+    frame = wide().assign(south=np.random.default_rng(0).normal(0, 1, 400).cumsum())
+    together = hdcast.evaluate(wide_model(), frame, start="60%")
+    alone = hdcast.evaluate(hdcast.train(frame, "north"), frame, start="60%")
+    expected = alone.score("ridge").rmse
+    assert together.score("ridge", series="north").rmse == pytest.approx(expected, rel=0.01)
+
+
 def test_many_series_are_summed_up_in_a_few_lines():
     sensors = {f"s{n}": hourly(200, n)["level"] * (n + 1) for n in range(40)}
     frame = pd.DataFrame({"time": hourly(200)["time"], **sensors, "dead": 5.0})

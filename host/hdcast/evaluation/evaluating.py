@@ -18,11 +18,13 @@ from hdcast.logs.spans import Bound, describe_span, find_span
 from hdcast.model import Model
 from hdcast.model.times import describe_time
 from hdcast.progress import Progress, silent
+from hdcast.tables import listing
 from hdcast_codegen.program import Words
 from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, SERIES_AT, STATUS_NAMES
 
 MOST_FORECASTS = 1 << 21  # origins times horizons; beyond the first step, more are sampled
-_FINELY_FITTED = 32  # horizons; with more, ridge is refitted less often
+_FINELY_FITTED = 32  # ridge models; with more, each is refitted less often
+_MOST_FITTED_APART = 8  # series
 _MOST_CATEGORIES = 64  # of an input that get a column of their own in ridge
 
 
@@ -80,7 +82,8 @@ def evaluate_log(
         )
 
     sheets = {index: tally.sheet(index) for index in tally.scored_series()}
-    pooled, learning = tally.pooled(model.target), runs[LEARNING_MODEL]
+    pooled = tally.pooled(listing(model.series, 3) if log.wide else model.target)
+    learning = runs[LEARNING_MODEL]
     for name in own:
         if np.isnan(pooled.errors(name)).all():
             raise HdcastError(f"the forecasts {name!r} have none for the rows that are scored")
@@ -157,12 +160,20 @@ def _baselines(
         return
     seasons = baselines.seasons(model.period_ms or log.period_ms)
     calendar = None if log.time is None else baselines.hour_of_week(log.time)
-    far_growth = min(baselines.USUAL_GROWTH * max(model.horizon / _FINELY_FITTED, 1), 1)
+    # A few series may be of unlike kinds, as temperature and humidity are. Many share one fit.
+    fits = len(model.scales) if len(model.scales) <= _MOST_FITTED_APART else 1
+    far_growth = min(baselines.USUAL_GROWTH * max(fits * model.horizon / _FINELY_FITTED, 1), 1)
     for horizon in range(1, model.horizon + 1):
         cases = timeline.cases(horizon, far_origins if horizon > 1 else None)
         growth = far_growth if horizon > 1 else baselines.USUAL_GROWTH
-        arguments = timeline, cases, horizon, span.start, seasons, inputs, calendar, growth
-        yield horizon, cases, baselines.forecast_baselines(*arguments)
+        shared = horizon, span.start, seasons, inputs, calendar, growth
+        forecasts: dict[str, Floats] = {}
+        for fit in range(fits):
+            members = rows[cases.entry, SERIES_AT] % fits == fit
+            found = baselines.forecast_baselines(timeline, cases.take(members), *shared)
+            for method, forecast in found.items():
+                forecasts.setdefault(method, np.empty(len(members)))[members] = forecast
+        yield horizon, cases, forecasts
 
 
 def _input_features(model: Model, rows: Words) -> Callable[[Indexes], Floats]:

@@ -56,7 +56,7 @@ summary { cursor: pointer; margin: .5em 0; color: #1668c9 }
 
 
 def html_report(model: Model, evaluation: Evaluation, info: Info) -> str:
-    title = escape(f"hdcast: {model.target}")
+    title = escape(f"hdcast: {evaluation.pooled.name}")
     notices = [evaluation.judged(mode) for mode in MODES]
     notices += [Verdict(warning, "bad") for warning in evaluation.warnings]
     boxes = (f'<p class="{grade}">{escape(text)}</p>' for text, grade in notices)

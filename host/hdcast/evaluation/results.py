@@ -80,7 +80,7 @@ class Evaluation:
     def heading(self) -> str:
         noise = f", with {self.noise} noise, against the clean readings" if self.noise else ""
         readings = count(int(self.pooled.rows[:TOTAL].max()), "reading")
-        return f"{self.target} {self.span}, {readings}{noise}"
+        return f"{self.pooled.name} {self.span}, {readings}{noise}"
 
     def table(self, sheet: Sheet) -> Table:
         """A row for each method: its RMSE at a few horizons, then its scores over all."""

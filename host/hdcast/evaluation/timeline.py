@@ -21,6 +21,9 @@ class Cases:
     origin: Indexes  # the last entry of its series that the forecast may use
     known: Indexes  # the last entry, of any series, that had arrived by then
 
+    def take(self, chosen: NDArray[np.bool_]) -> "Cases":
+        return Cases(self.entry[chosen], self.origin[chosen], self.known[chosen])
+
 
 class Timeline:
     """The entries that the kernel accepted, by series and by period."""
