@@ -183,7 +183,7 @@ def _input_features(model: Model, rows: Words) -> Callable[[Indexes], Floats]:
         if source.categories:
             # Rows hold a category's place on its input's scale, not the place itself.
             codes = source.scale.to_fixed(np.arange(len(source.categories)))
-            seen = spread_sample(rows[:, INPUTS_AT + index], 10_000)
+            seen = rows[spread_sample(np.arange(len(rows)), 10_000), INPUTS_AT + index]
             counts = (seen[:, None] == codes).sum(axis=0)
             commonest[index] = codes[np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]]
 
