@@ -141,7 +141,7 @@ def export(model: str, output: str, **chosen: Any) -> None:
     "-o", "--output", default="demo", show_default=True, metavar="DIR", help="The folder to write."
 )
 def demo(output: str) -> None:
-    """Train on a year of weather, and run it on an emulated Pico."""
+    """Forecast a day of weather and warn of frost, on an emulated Pico."""
     from hdcast.cli.demo import run_demo
 
     if not run_demo(output, terminal.say, terminal.progress):
