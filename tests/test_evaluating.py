@@ -196,6 +196,7 @@ def own_forecasts(form):
     return {
         "array": ahead.to_numpy(),
         "named columns": ahead.add_prefix("forecast_").iloc[:, ::-1],
+        "dict of columns": dict(ahead.add_prefix("forecast_")),
         "part of the index": ahead[700:],
         "times": ahead.set_index(frame["time"])[700:][::-1],
         "every tenth origin": ahead[::10],
@@ -203,15 +204,23 @@ def own_forecasts(form):
 
 
 @pytest.mark.parametrize(
-    "form", ["array", "named columns", "part of the index", "times", "every tenth origin"]
+    "form",
+    [
+        "array",
+        "named columns",
+        "dict of columns",
+        "part of the index",
+        "times",
+        "every tenth origin",
+    ],
 )
 def test_own_forecasts_are_another_row_on_the_same_readings(form):
-    own = {"mine": own_forecasts(form)}
+    own = own_forecasts(form)
     evaluation = hdcast.evaluate(forecast_model(), hourly(), start="2021-04", forecasts=own)
     for horizon in (1, 2, 3):
-        assert evaluation.score("mine", horizon).rmse == pytest.approx(0.1 * horizon)
+        assert evaluation.score("yours", horizon).rmse == pytest.approx(0.1 * horizon)
         assert evaluation.score(horizon=horizon).rows == (45 if "tenth" in form else 456)
-    assert "against 0.2160 for mine" in evaluation.verdict()
+    assert "against 0.2160 for yours" in evaluation.verdict()
 
 
 def test_own_predictions_of_one_step_leave_later_horizons_alone():

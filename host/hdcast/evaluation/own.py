@@ -53,6 +53,10 @@ def line_up(forecasts: Any, data: Any, log: Log) -> dict[str, OwnForecasts]:
     """`forecasts` is one set, or a mapping from names to sets. `log` was read from `data`."""
     if forecasts is None:
         return {}
+    if isinstance(forecasts, Mapping) and any(str(key).endswith("forecast_1") for key in forecasts):
+        import pandas as pd
+
+        forecasts = pd.DataFrame(forecasts)  # these are the columns of one set
     named = forecasts if isinstance(forecasts, Mapping) else {"yours": forecasts}
     if taken := set(named) & {*MODES, *BASELINES}:
         raise HdcastError(f"{min(taken)!r} is a row already; give your forecasts another name")

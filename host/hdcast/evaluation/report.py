@@ -121,7 +121,7 @@ def _shown_series(evaluation: Evaluation) -> str:
             pictures.append(charts.rhythm_chart(usual, series, period_ms))
         if trace.outlooks[series] or len(entries) > len(pictures[0].layers[0].x):
             pictures.append(charts.overview_chart(*shown))
-        heading = f"{role}{sheet.name}" if len(evaluation.sheets) > 1 else "Scores and forecasts"
+        heading = f"{role}{sheet.name}" if evaluation.has_series else "Scores and forecasts"
         parts += [f"<h2>{escape(heading)}</h2>", _scores(evaluation.table(sheet))]
         parts.append(svg.charts_html(pictures))
     return "\n".join(parts)

@@ -53,6 +53,10 @@ class Evaluation:
         """Of each method at each horizon, with several series pooled."""
         return self.pooled.scores()
 
+    @property
+    def has_series(self) -> bool:
+        return len(self.trace.learned.series) > 1
+
     def score(
         self, method: str = LEARNING_MODEL, horizon: int | None = 1, series: str | None = None
     ) -> Score:
@@ -98,7 +102,7 @@ class Evaluation:
         if sheet.relative_to:
             series = f"All {len(self.sheets):,} series"
             return f"{series}, as multiples of the error of {sheet.relative_to} (geometric mean)"
-        return sheet.name if len(self.sheets) > 1 else ""
+        return sheet.name if self.has_series else ""
 
     def series_table(self, most: int) -> Table:
         """Series in their own units, evenly from the worst against its baselines to the best."""
@@ -116,7 +120,7 @@ class Evaluation:
         lists_all = len(self.sheets) * len(self.pooled.horizons) <= _MOST_LISTED
         series = {
             sheet.name: _findings(sheet, None if lists_all else sheet.few_columns(self.period_ms))
-            for sheet in (self.sheets.values() if len(self.sheets) > 1 else ())
+            for sheet in (self.sheets.values() if self.has_series else ())
         }
         return {
             "target": self.target,

@@ -149,6 +149,8 @@ class Tally:
             ratios = errors / np.where(usable, errors[:, reference, None], 1)
             logs[..., columns] += usable * np.log(ratios.clip(1 / _MOST_RATIO, _MOST_RATIO))
             counts[..., columns] += usable
+        if not counts.any():
+            return pooled
         rmse, mae = np.exp(logs / np.maximum(counts, 1))
         shared = pooled.name, self.methods, pooled.horizons, pooled.rows
         return Sheet(*shared, rmse, mae, pooled.coverage, self.methods[reference])

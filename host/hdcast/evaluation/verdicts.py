@@ -10,6 +10,7 @@ from hdcast.tables import figure
 
 Grade = Literal["good", "mixed", "bad"]
 _LEAST_MISS = 0.03  # of the readings; coverage that is nearer than this to its aim is never named
+_FEWEST_JUDGED = 10  # readings
 
 
 class Verdict(NamedTuple):
@@ -96,4 +97,5 @@ def _coverage(sheet: Sheet, method: str, aim: float) -> tuple[np.ndarray, np.nda
     # Forecasts h steps ahead overlap, so about one in h of them is fresh evidence.
     fresh = np.clip(sheet.rows[:TOTAL].max() / np.array(sheet.horizons), 1, sheet.rows[:TOTAL])
     margin = np.maximum(2 * np.sqrt(aim * (1 - aim) / fresh), _LEAST_MISS)
+    margin[sheet.rows[:TOTAL] < _FEWEST_JUDGED] = 1
     return sheet.coverage[sheet.methods.index(method)], np.append(margin, margin.mean())
