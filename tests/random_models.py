@@ -82,18 +82,22 @@ def random_model(shape):
         "miss_rate": 102,
         "terms": terms,
         "term_bits": 10,
+        "term_copies": 2,
+        "bit_unit": 7,
         "season": season,
         "day": 3,
         "season_phase": period // 3,
         **encoder,
     }
-    term_weights = random.integers(-400, 400, horizon * len(terms)) // len(terms)
+    term_weights = random.integers(-400, 400, (len(terms), horizon, 2)) // len(terms)
+    checks = np.bitwise_xor.reduce(term_weights[:, :, 0]) ^ random.integers(0, 2, horizon)
     tables = {
         "guard": np.array([24, random.choice([16, frame.OPEN_GATE]), 3], np.int16),
         "usual_spread": random.integers(200, 2000, horizon, np.int32),
         "usual_stake": random.integers(1000, 100_000, horizon, np.int32),
-        "term_weights": term_weights.astype(np.int16),
-        "bit_weights": random.integers(-999, 999, horizon * 32 * encoder["words"], np.int32),
+        "term_weights": term_weights.astype(np.int16).ravel(),
+        "term_checks": checks.astype(np.int16),
+        "bit_weights": random.integers(-128, 128, horizon * 32 * encoder["words"], np.int8),
         "learner": (np.c_[[200_000, 20, 3000]] // np.arange(1, horizon + 1)).astype("i4").ravel(),
         "profile": random.integers(-900, 900, shape.series * season, np.int32),
         "profile_weights": random.integers(0, 257, horizon if season else 0, np.int32),

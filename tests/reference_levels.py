@@ -31,7 +31,7 @@ class Levels:
             np.array([getattr(term, name) for term in c.terms], np.int64)
             for name in ("low", "high", "shift")
         )
-        self.bit_weight_bits = 1 + min(20, 24 - int(np.ceil(np.log2(max(c.words, 1)))))
+        self.finer = 2 ** max(2, int(np.ceil(np.log2(max(c.words, 1)))) - 4)
 
     def predict(self):
         frame, c, s = self.frame, self.c, self.frame.s
@@ -40,8 +40,9 @@ class Levels:
         signals = np.array([frame.signal(term) for term in c.terms], np.int64)
         values = clip(signals, self.low, self.high)
         frame.made(s.features, 0)[:] = values // 2**self.shift
-        linear = rounded(values @ c.term_weights.reshape(len(values), c.horizon), c.term_bits)
-        bits = rounded(self._by_horizon(c.bit_weights)[:, self._active(0)].sum(axis=1), 6)
+        linear = rounded(values @ self._term_weights(), c.term_bits)
+        bits = self._by_horizon(c.bit_weights)[:, self._active(0)].sum(axis=1)
+        bits = rounded(bits * c.bit_unit, 6)
         trained, corrections = frame.made(s.sums.trained, 0), frame.made(s.sums.correction, 0)
         trained[:] = saturate(linear + bits + usual_moves, 26)
         corrections[:] = [self._weigh(ahead, 0) for ahead in range(c.horizon)]
@@ -69,6 +70,13 @@ class Levels:
         bound = 8 * (frame.usual_error(ahead) + 1)
         self._filter(ahead, saturate(clip(error, -bound, bound), 16), noise)
 
+    def _term_weights(self):
+        c = self.c
+        first, *spare = c.term_weights.reshape(len(c.terms), -1, c.term_copies).transpose(2, 0, 1)
+        if not spare:
+            return first
+        return np.where(np.bitwise_xor.reduce(first) == c.term_checks, first, spare[0])
+
     def _filter(self, ahead, error, noise):
         s = self.frame.s
         features, active = self.frame.made(s.features, ahead), self._active(ahead)
@@ -76,13 +84,13 @@ class Levels:
         bit_pulls = self._by_horizon(s.bit_cells.variance)[ahead, active] // 2**8
         inverse = reciprocal(2**14 + rounded(term_pulls @ features, 8) + s.bit_variance[0] // 64)
         stride = rounded(error * inverse, 14)
-        for cells, which, pulls, bits in (
-            (s.term_cells, slice(None), term_pulls, 21),
-            (s.bit_cells, active, bit_pulls, self.bit_weight_bits),
+        for cells, which, pulls, own_stride in (
+            (s.term_cells, slice(None), term_pulls, stride),
+            (s.bit_cells, active, bit_pulls, saturate(stride * self.finer, 18)),
         ):
             weights = self._by_horizon(cells.weight)[ahead]
             variances = self._by_horizon(cells.variance)[ahead]
-            weights[which] = saturate(weights[which] + rounded(pulls * stride, 10), bits)
+            weights[which] = 2 * saturate(weights[which] // 2 + pulls * own_stride, 31)
             explained = pulls * inverse // 2**14 * pulls // 2**8
             variances[which] = clip(variances[which] + noise - explained, 0, VARIANCE_MAX)
 
@@ -140,10 +148,9 @@ class Levels:
 
     def _weigh(self, ahead, lag):
         s, active = self.frame.s, self._active(lag)
-        terms = (
-            self.frame.made(s.features, lag) * self._by_horizon(s.term_cells.weight)[ahead] // 64
-        )
-        bits = self._by_horizon(s.bit_cells.weight)[ahead, active]
+        whole_weights = self._by_horizon(s.term_cells.weight)[ahead] // 2**17
+        terms = self.frame.made(s.features, lag) * whole_weights
+        bits = self._by_horizon(s.bit_cells.weight)[ahead, active] // (2**11 * self.finer)
         s.correction[0] = rounded(terms.sum() + bits.sum(), 6)
         s.bit_variance[0] = (self._by_horizon(s.bit_cells.variance)[ahead, active] // 16).sum()
         return s.correction[0]

@@ -65,7 +65,7 @@ def test_quantizing_changes_forecasts_by_little():
     exact = examples.predict(draft.fit.recipe(60))[:, 0] + examples.history.values[examples.steps]
     integer = model.to_fixed(predictions(model, log))[examples.data.entry[examples.steps + 1]]
     assert model.program.shape.words
-    assert np.abs(integer - exact).max() <= 2  # of about 8,000 in a large move
+    assert np.abs(integer - exact).max() <= 8  # of about 8,000 in a large move
 
 
 def test_the_same_data_and_seed_give_the_same_bytes():

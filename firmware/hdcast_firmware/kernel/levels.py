@@ -2,6 +2,10 @@
 
 The trained weights are tables and never change. The filter learns corrections to them, which
 count only while they help and are dropped once they clearly hurt.
+
+No flipped bit in a weight does lasting harm. A dimension's trained weight fills a narrow type, so
+a flip cannot make it larger than the largest. The terms' are checked, and have a spare copy. A
+correction fills the top of its word, so every pattern of bits is one that the proof covers.
 """
 
 from collections.abc import Sequence
@@ -18,6 +22,8 @@ from hdcast_firmware.kernel.history import (
     set_estimate,
 )
 from hdcast_firmware.kernel.language import (
+    INT_MAX,
+    INT_MIN,
     PACKED,
     Array,
     Field,
@@ -36,8 +42,9 @@ from hdcast_firmware.kernel.tracking import ERROR_MAX, saving, stake, usual_erro
 
 FEATURE_BITS = 6  # a term's feature is Q6, scaled so that its usual size is about 1
 FEATURE_MAX = 511
-WEIGHT_BITS = 6  # corrections and the bits' trained weights are Q6 readings
-TERM_WEIGHT_LIMIT = 1 << 20
+WEIGHT_BITS = 6  # the bits' weights are added up as Q6 readings
+CORRECTION_BITS = 17  # a term's stored correction is Q17 readings
+CORRECTION_LIMIT = 1 << 30  # of half a stored correction
 VARIANCE_BITS = 24  # variances are Q24 multiples of the measurement noise
 VARIANCE_MAX = (1 << 20) - 1
 OFFSET_LIMIT = 1 << 25
@@ -74,11 +81,14 @@ class Levels(profile.Profiled, Protocol):
     # Constants
     terms: Sequence[Term]
     term_bits: int  # the fractional bits of `term_weights`
+    term_copies: int  # 2 if each of `term_weights` is followed by a spare
+    bit_unit: int  # a step of `bit_weights`, in Q6 readings
     channels: Sequence[Channel]
     bindings: Sequence[Binding]
     words: int
     # Tables
-    term_weights: Array  # by term, then by horizon
+    term_weights: Array  # by term, then by horizon, then by copy
+    term_checks: Array  # by horizon, if there are spares: the XOR of the terms' weights
     bit_weights: Array
     thresholds: Array
     rows: Array
@@ -96,15 +106,21 @@ class Levels(profile.Profiled, Protocol):
     levels: Array
 
 
-def bit_weight_limit(words: int) -> int:
-    """A power of two small enough that the weights of all bits add up within 2**29."""
-    return min(TERM_WEIGHT_LIMIT, 1 << (24 - (max(words, 1) - 1).bit_length()))
+def finer_bits(words: int) -> int:
+    """The bits' corrections have this many more fractional bits, and so a narrower range.
+
+    They add up within 2**29. And one that flips is at most half a large move out, which matters
+    where a rare dimension shows it long afterwards.
+    """
+    return max((max(words, 1) - 1).bit_length() - 4, 2)
 
 
 def fields(m: Levels) -> list[Field]:
-    def cells(name: str, limit: int, count: int) -> Field:
-        lanes = (Lane("weight", -limit, limit - 1), Lane("variance", 0, VARIANCE_MAX))
-        return Field(name, lanes, "corrections, Q6, and their variances, Q24", m.near * count)
+    def cells(name: str, count: int) -> Field:
+        lanes = (Lane("weight", INT_MIN, INT_MAX), Lane("variance", 0, VARIANCE_MAX))
+        return Field(
+            name, lanes, "corrections, Q17 or finer, and their variances, Q24", m.near * count
+        )
 
     offset = ints(-OFFSET_LIMIT, OFFSET_LIMIT - 1)
     sums = tuple(offset[0]._replace(name=name) for name in ("trained", "correction"))
@@ -119,8 +135,8 @@ def fields(m: Levels) -> list[Field]:
         Field("sums", sums, "each forecast's two parts", m.pending * m.near, per_series=True),
         Field("features", feature, "the terms, Q6", m.pending * len(m.terms), per_series=True),
         Field("queries", PACKED, "the hypervectors", m.pending * m.words, per_series=True),
-        cells("term_cells", TERM_WEIGHT_LIMIT, len(m.terms)),
-        cells("bit_cells", bit_weight_limit(m.words), 32 * m.words),
+        cells("term_cells", len(m.terms)),
+        cells("bit_cells", 32 * m.words),
         Field("levels", level, "a ring for each channel", levels, per_series=True),
         *profile.fields(m),
     ]
@@ -136,12 +152,12 @@ def predict(m: Levels) -> None:
     for index, term in enumerate(m.terms):
         features[index] = values[index] >> term.shift
     for ahead in range(m.near):
-        weights = m.term_weights[ahead:]
+        weights = sound_weights(m, ahead)
         linear = 1 << m.term_bits >> 1
         for index, value in enumerate(values):
-            linear += value * weights[index * m.near]
+            linear += value * weights[index * m.near * m.term_copies]
         bits = weigh(m, ahead, 0)
-        trained = (linear >> m.term_bits) + shift_to_nearest(bits, WEIGHT_BITS)
+        trained = (linear >> m.term_bits) + shift_to_nearest(bits * m.bit_unit, WEIGHT_BITS)
         if m.season:
             trained += profile.usual_move(m, ahead)
         trained = clamp(trained, -OFFSET_LIMIT, OFFSET_LIMIT - 1)
@@ -151,6 +167,20 @@ def predict(m: Levels) -> None:
         if m.contests[ahead].lead > 0:
             trained += m.correction
         set_estimate(m, ahead, newest + trained)
+
+
+def sound_weights(m: Levels, ahead: int) -> Array:
+    """The terms' trained weights or, if a bit of them has flipped, their spares."""
+    first = ahead * m.term_copies
+    weights = m.term_weights[first:]
+    copy = 0
+    if m.term_copies > 1:
+        damage = m.term_checks[ahead]
+        for index in unrolled(len(m.terms)):
+            damage ^= weights[index * m.near * m.term_copies]
+        if damage:
+            copy = 1
+    return weights[copy:]
 
 
 def features_at(m: Levels, lag: int) -> Array:
@@ -201,8 +231,8 @@ def weigh(m: Levels, ahead: int, lag: int) -> int:
     features = features_at(m, lag)
     cells = m.term_cells[ahead * len(m.terms) :]
     correction = 1 << (WEIGHT_BITS - 1)
-    for index in range(len(m.terms)):
-        correction += features[index] * cells[index].weight >> FEATURE_BITS
+    for index in unrolled(len(m.terms)):
+        correction += (cells[index].weight >> CORRECTION_BITS) * features[index]
     query = query_at(m, lag)
     trained = 0
     variance = 0
@@ -212,7 +242,7 @@ def weigh(m: Levels, ahead: int, lag: int) -> int:
             dimension = first + bit
             trained += m.bit_weights[dimension]
             cell = m.bit_cells[dimension]
-            correction += cell.weight
+            correction += cell.weight >> (CORRECTION_BITS + finer_bits(m.words) - WEIGHT_BITS)
             variance += cell.variance >> 4
     m.correction = correction >> WEIGHT_BITS
     m.bit_variance = variance
@@ -262,13 +292,14 @@ def kalman_update(m: Levels, ahead: int, error: int, noise: int) -> None:
     for index in range(len(m.terms)):
         term = cells[index]
         pull = features[index] * term.variance >> 14
-        correct(term, pull, stride, inverse, noise, TERM_WEIGHT_LIMIT)
+        correct(term, pull, stride, inverse, noise)
+    stride = clamp(stride << finer_bits(m.words), -(1 << 17), (1 << 17) - 1)
     query = query_at(m, ahead)
     for word in range(m.words):
         first = (ahead * m.words + word) * 32
         for bit in set_bits(query[word]):
             cell = m.bit_cells[first + bit]
-            correct(cell, cell.variance >> 8, stride, inverse, noise, bit_weight_limit(m.words))
+            correct(cell, cell.variance >> 8, stride, inverse, noise)
 
 
 class Cell(Protocol):
@@ -276,8 +307,9 @@ class Cell(Protocol):
     variance: int
 
 
-def correct(cell: Cell, pull: int, stride: int, inverse: int, noise: int, limit: int) -> None:
-    cell.weight = clamp(shift_to_nearest(pull * stride, 10) + cell.weight, -limit, limit - 1)
+def correct(cell: Cell, pull: int, stride: int, inverse: int, noise: int) -> None:
+    half = (cell.weight >> 1) + pull * stride  # Q16, which leaves room for the sum
+    cell.weight = clamp(half, -CORRECTION_LIMIT, CORRECTION_LIMIT - 1) << 1
     explained = (pull * inverse >> 14) * pull >> 8
     cell.variance = clamp(cell.variance - explained + noise, 0, VARIANCE_MAX)
 

@@ -15,6 +15,8 @@ Only the state may be derived from the state: learning must not change a model's
 from collections.abc import Callable
 
 from hdcast.model.stored import Stored
+from hdcast_firmware.kernel.language import INT_MAX, INT_MIN
+from hdcast_firmware.kernel.levels import finer_bits
 
 
 def _frame_from_1(old: Stored) -> None:
@@ -22,7 +24,12 @@ def _frame_from_1(old: Stored) -> None:
 
 
 def _levels_from_1(old: Stored) -> None:
-    """Nothing has changed."""
+    old.constants.update(term_copies=1, bit_unit=1)
+    # Corrections were Q6, in the low bits of their words.
+    old.state["term_cells.weight"] <<= 11
+    if words := old.constants["words"]:
+        widened = old.state["bit_cells.weight"] << (11 + finer_bits(words))
+        old.state["bit_cells.weight"] = widened.clip(INT_MIN, INT_MAX)
 
 
 def _presets_from_1(old: Stored) -> None:

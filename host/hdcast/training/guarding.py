@@ -36,7 +36,7 @@ def _scout_model(longest_gap: int) -> Model:
     """Built with the largest values, so that the kernel's proof covers all that are put in."""
     recipe, widest = Recipe(SCOUT_TERMS, SCOUT_LIMITS[None]), Errors.guessed(frame.SPREAD_MAX, 1)
     blueprint, guard = Blueprint(longest_gap=longest_gap), Guard(None, None, 16)
-    model = quantize(recipe, blueprint, widest, guard, term_bits=SCOUT_BITS)
+    model = quantize(recipe, blueprint, widest, guard, term_bits=SCOUT_BITS, term_copies=1)
     model.program.view(model.state, "tracks", "spread")[:] = 0
     return model
 

@@ -15,6 +15,7 @@ from hdcast_firmware.kernel.language import bit_slot
 
 POSITION_OF_SLOT = np.argsort([bit_slot(position) for position in range(32)]).astype(np.uint32)
 FEATURE_SPAN_BITS = levels.FEATURE_MAX.bit_length()
+ROUNDING_SHARE = 0.005  # of the squared error: the most that 8-bit weights may add
 
 
 class Term(NamedTuple):
@@ -182,6 +183,20 @@ def _encoder(nodes: Sequence[Node]) -> tuple[dict[str, Any], dict[str, NDArray[A
     }
 
 
+def _narrowed(weights: NDArray[np.float64], errors: Errors) -> tuple[NDArray[Any], int]:
+    """The dimensions' weights, horizon by dimension, filling a narrow type, and their unit."""
+    count = max(weights.shape[1], 1)
+    limit = (1 << 29) // count
+    weights = np.clip(np.ldexp(weights, levels.WEIGHT_BITS), -limit, limit)
+    largest = np.abs(weights).max(initial=1)
+    # Rounding adds a twelfth of a squared step for each set bit; about an eighth of them are set.
+    step = np.ldexp(largest / np.iinfo(np.int8).max, -levels.WEIGHT_BITS)
+    is_fine = step**2 / 12 * count / 8 <= ROUNDING_SHARE * errors.square.min()
+    kind = np.int8 if is_fine else np.int16
+    unit = int(np.ceil(largest / np.iinfo(kind).max))
+    return np.rint(weights / unit).astype(kind).ravel(), unit
+
+
 def quantize(
     recipe: Recipe,
     blueprint: Blueprint,
@@ -190,6 +205,7 @@ def quantize(
     learner: Learner = Learner(),  # noqa: B008
     warm_up: int = 0,
     term_bits: int | None = None,
+    term_copies: int = 2,
 ) -> Model:
     order = _word_order(recipe.nodes)
     constants, tables = _encoder([recipe.nodes[index] for index in order])
@@ -203,14 +219,17 @@ def quantize(
         for term in recipe.terms
     ]
     bit_weights = np.zeros((blueprint.horizon, 32 * constants["words"]))
-    bit_weights[:, : len(order)] = recipe.node_weights[:, order] * (1 << levels.WEIGHT_BITS)
-    limit = (1 << 30) // max(bit_weights.shape[1], 1)
+    bit_weights[:, : len(order)] = recipe.node_weights[:, order]
+    tables["bit_weights"], constants["bit_unit"] = _narrowed(bit_weights, errors)
+    term_weights = np.rint(np.ldexp(recipe.term_weights.T, term_bits)).astype(np.int32)
+    constants["term_copies"] = term_copies
+    tables["term_weights"] = np.repeat(term_weights.ravel(), term_copies)
+    if term_copies > 1:
+        tables["term_checks"] = np.bitwise_xor.reduce(term_weights)
     # Forecasts made h steps ahead share their errors with their neighbours, so each tells less.
     variances = np.outer(learner, 1 / np.arange(1, blueprint.horizon + 1) ** 1.5)
     variances = np.clip(np.ldexp(variances, levels.VARIANCE_BITS), 1, levels.VARIANCE_MAX)
     for name, values in (
-        ("term_weights", np.ldexp(recipe.term_weights.T, term_bits)),
-        ("bit_weights", np.clip(bit_weights, -limit, limit)),
         ("profile", np.clip(usual.readings, -profile.USUAL_LIMIT, profile.USUAL_LIMIT - 1)),
         ("profile_weights", np.ldexp(usual.weights, profile.WEIGHT_BITS)),
         ("learner", variances),
