@@ -1,10 +1,18 @@
-"""What the integer presets cost on the emulated Pico."""
+"""The integer presets, and what they cost on the emulated Pico."""
+
+from typing import Any
 
 import hdcast_boards
 from hdcast.cost import footprint
 from hdcast.model import Model
 from hdcast_codegen.program import Words
 
+PRESETS: dict[str, dict[str, Any]] = {
+    "RegHD": {"preset": "reghd"},
+    "KalmanHD": {"preset": "kalmanhd"},
+    "RegHD, published": {"preset": "reghd", "options": {"form": "published"}},
+    "KalmanHD, stable": {"preset": "kalmanhd", "options": {"form": "stable"}},
+}
 FORMS = ("viper", "native", "c")
 COST_HEADER = [*FORMS, "RAM as viper, KB"]
 COST_UNITS = "thousands of emulated cycles, learning / frozen"
