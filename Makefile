@@ -35,6 +35,8 @@ bench-speed: $(VENV)/.bench
 	$(RUN) bench.logs
 
 bench-papers: $(VENV)/.bench
+	$(RUN) bench.presets --data $(DATA)
+	$(RUN) bench.flips --data $(DATA)
 	$(RUN) bench.reghd --data $(DATA)
 	$(RUN) bench.kalmanhd --data $(DATA)
 

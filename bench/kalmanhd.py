@@ -10,19 +10,18 @@ import numpy as np
 from bench import paper_baselines as baselines
 from bench import protocol
 from bench.paper_baselines import Fit, Predict
-from bench.preset_costs import COST_HEADER, COST_UNITS, cost_cells
+from bench.preset_costs import PRESETS
 from bench.studies import Setup, print_table, run_studies
 from hdcast.run.simulator import Simulator
 from hdcast.training.presets.encoders import Floats, WindowEncoder
 from hdcast.training.presets.kalmanhd import KalmanHD, Series
 from hdcast.training.presets.options import KalmanHDOptions
 from trials.matrix_kalmanhd import MatrixKalmanHD
-from trials.samples import series_log
+from trials.samples import rmse, series_log
 
 # The rate that the authors give for each set.
 PUBLISHED_RATES = {"sft": 1e-3, "ecf": 1e-3, "mitv": 1e-5, "gt_small": 1e-3, "eld_weekly": 1e-4}
 NOISES = {noise.replace(":", " ") if noise else "clean": noise for noise in protocol.NOISES}
-PRESETS = {"KalmanHD": "kalmanhd", "RegHD": "reghd"}
 TIMED_STEPS = 2000
 PLOTTED = ("KalmanHD", "KalmanHD as published", "RegHD", "Kalman filter", "Ridge", "Boosting")
 
@@ -133,12 +132,14 @@ def noise(setup: Setup) -> None:
     setup.plot("kalmanhd-noise", list(NOISES), ("", "RMSE, cut at 0.6"), panels, bars=True)
 
 
-def integer_scores(setup: Setup, preset: str, name: str, noise: str | None) -> list[str]:
+def integer_scores(
+    setup: Setup, settings: dict[str, Any], name: str, noise: str | None
+) -> list[str]:
     """With noisy test inputs, then with clean ones."""
     clean, scores = protocol.load_series(setup.data, name), []
     for seed in setup.seeds:
         noisy = protocol.noisy(clean, noise, seed)
-        model = protocol.train_series(noisy, preset=preset, seed=seed)
+        model = protocol.train_series(noisy, seed=seed, **settings)
         tested = [noisy, clean] if noise else [clean]
         scores.append([rmse_and_mae(protocol.test_errors(model, seen, clean)) for seen in tested])
     return list(map(cell, np.median(scores, axis=0)))
@@ -146,28 +147,31 @@ def integer_scores(setup: Setup, preset: str, name: str, noise: str | None) -> l
 
 def integer(setup: Setup) -> None:
     """The presets as `hdcast train` makes them, with the guard and the fall back."""
-    on_clean = [
-        [label, *(integer_scores(setup, preset, name, None)[0] for name in PUBLISHED_RATES)]
-        for label, preset in PRESETS.items()
+    for label, settings in PRESETS.items():
+        lines = []
+        for name in PUBLISHED_RATES:
+            scores = [integer_scores(setup, settings, name, noise) for noise in NOISES.values()]
+            lines += [[name, "noisy", *(both[0] for both in scores)]]
+            lines += [["", "clean", *(both[-1] for both in scores)]]
+        print_table(f"Integer {label}: RMSE / MAE", ["Set", "Test inputs", *NOISES], lines)
+
+
+def encoders(setup: Setup) -> None:
+    """The stable form in floating point, with each encoder, on clean data."""
+
+    def error(name: str, encoder: str) -> str:
+        clean = protocol.load_series(setup.data, name)
+        train, test = (windows_of(clean, rows) for rows in protocol.split(len(clean)))
+        windows, labels = baselines.pooled(test)
+        options = KalmanHDOptions(encoder=encoder)
+        models = (KalmanHD(protocol.WINDOW, options, seed).fit(train) for seed in setup.seeds)
+        return short(float(np.median([rmse(model.predict(windows) - labels) for model in models])))
+
+    lines = [
+        [encoder, *(error(name, encoder) for name in PUBLISHED_RATES)]
+        for encoder in ("sinusoids", "projection")
     ]
-    print_table("Integer presets on clean data: RMSE / MAE", ["Preset", *PUBLISHED_RATES], on_clean)
-    noises = {label: noise for label, noise in NOISES.items() if noise}
-    lines = []
-    for name in PUBLISHED_RATES:
-        scores = [integer_scores(setup, "kalmanhd", name, noise) for noise in noises.values()]
-        lines += [[name, "noisy", *(both[0] for both in scores)]]
-        lines += [["", "clean", *(both[1] for both in scores)]]
-    print_table("Integer KalmanHD under noise: RMSE / MAE", ["Set", "Test inputs", *noises], lines)
-
-
-def board(setup: Setup) -> None:
-    clean = protocol.load_series(setup.data, "mitv")
-    log = series_log(clean[protocol.split(len(clean))[1]])
-    lines = []
-    for label, preset in PRESETS.items():
-        model = protocol.train_series(clean, preset=preset)
-        lines.append([label, *cost_cells(model, model.rows(log))])
-    print_table(f"mitv on the Pico: {COST_UNITS}", ["Preset", *COST_HEADER], lines)
+    print_table("Encoders: RMSE", ["Encoder", *PUBLISHED_RATES], lines)
 
 
 def speed(setup: Setup) -> None:
@@ -208,4 +212,4 @@ def speed(setup: Setup) -> None:
 
 
 if __name__ == "__main__":
-    run_studies(__doc__, [noise, integer, board, speed])
+    run_studies(__doc__, [noise, integer, encoders, speed])

@@ -5,11 +5,14 @@ import dataclasses
 import operator
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy.stats import norm
 from sklearn.dummy import DummyRegressor
 from sklearn.neural_network import MLPRegressor
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
@@ -20,9 +23,10 @@ from bench.studies import Setup, print_table, run_studies
 from hdcast.cost import footprint
 from hdcast.estimators import RegHDRegressor
 from hdcast.training import Settings, train
-from hdcast.training.presets.encoders import Floats, bipolar
+from hdcast.training.presets.encoders import Floats, ProjectionEncoder, bipolar
 from hdcast.training.presets.options import REGHD_DIMENSIONS, RegHDOptions
 from hdcast.training.presets.predictors import binary_copy
+from hdcast.training.presets.reghd import RegHD
 from trials.samples import predictions, rmse, table_log
 
 Build = Callable[[int], Any]  # a regressor from a seed
@@ -56,8 +60,11 @@ VARIANTS: dict[str, tuple[dict[str, Any], str]] = {
     ),
 }
 TABLE_II = {4000: "0%", 3000: "0.1%", 2000: "0.3%", 1000: "0.9%", 500: "2.4%", 250: "", 125: ""}
+PUBLISHED: dict[str, Any] = {"form": "published"}
 BOARD_SET = "airfoil"
 MULTIPLY_ADD_CYCLES = {"viper": 17, "native": 8.3, "c": 8.3}  # of hand-tuned loops on the Pico
+PASSES = (1, 2, 3, 5, 10, 20, 30)
+RECALL_THRESHOLD = 0.5
 FLIPPED = (0, 0.01, 0.02, 0.05, 0.1)
 
 
@@ -153,6 +160,60 @@ def dimensions(setup: Setup) -> None:
     setup.plot("reghd-dimensions", list(map(str, sizes)), labels, {"": curves})
 
 
+def passes(setup: Setup) -> None:
+    """Figure 3a: RegHD-8 with D = 2,000, never stopped early."""
+    curves = {}
+    for name in STUDY_SETS:
+        table = StandardScaler().fit_transform(
+            np.column_stack(protocol.load_table(setup.data, name))
+        )
+        squares = np.zeros((len(setup.seeds), PASSES[-1]))
+        for seed, (seen, unseen) in product(setup.seeds, protocol.folds(len(table))):
+            rows, targets = table[seen, :-1], table[seen, -1]
+            model = RegHD(rows, RegHDOptions(passes=1), seed)
+            for done in range(PASSES[-1]):
+                model.passes = 0
+                model.fit(rows, targets)
+                if done + 1 in PASSES:
+                    misses = model.predict(table[unseen, :-1]) - table[unseen, -1]
+                    squares[seed, done] += misses @ misses
+        errors = np.median(squares, axis=0)[np.subtract(PASSES, 1)]
+        curves[name] = (errors / errors[0]).tolist()
+    ticks = list(map(str, PASSES))
+    lines = [[name, *(f"{ratio:.2f}" for ratio in curve)] for name, curve in curves.items()]
+    print_table("Held-out MSE after each pass, over that after one", ["Set", *ticks], lines)
+    setup.plot("reghd-passes", ticks, ("passes", "MSE / MSE after one pass"), {"": curves})
+
+
+def recall_error(draw: Callable[[slice], Floats], stored: int) -> float:
+    """The share of wrong answers about `stored` patterns that were added up, and as many others."""
+    blocks = [slice(start, start + 100) for start in range(0, 2 * stored, 100)]
+    memory = sum(draw(block).sum(axis=0) for block in blocks[: len(blocks) // 2])
+    likeness = np.concatenate([draw(block) @ memory for block in blocks]) / np.size(memory)
+    return float(np.mean((likeness > RECALL_THRESHOLD) != (np.arange(2 * stored) < stored)))
+
+
+def capacity(setup: Setup) -> None:
+    """Equation 3, on the random patterns that it assumes and on the signs of encoded rows."""
+    rows = StandardScaler().fit_transform(protocol.load_table(setup.data, "ccpp")[0])
+    lines = []
+    for size, stored in (4000, 100), (4000, 400), (4000, 1600), (100_000, 10_000):
+
+        def random_patterns(block: slice, size: int = size) -> Floats:
+            bits = np.frombuffer(np.random.default_rng(block.start).bytes(100 * size // 8), "u1")
+            return bipolar(np.unpackbits(bits).reshape(100, size))
+
+        def encoded_rows(block: slice, size: int = size) -> Floats:
+            return bipolar(ProjectionEncoder(rows.shape[1], size, 0.5, 0)(rows[block]))
+
+        expected = norm.sf(RECALL_THRESHOLD * np.sqrt(size / stored))
+        encoded = f"{recall_error(encoded_rows, stored):.1%}" if 2 * stored < len(rows) else ""
+        measured = recall_error(random_patterns, stored)
+        lines.append([f"{size:,}", f"{stored:,}", f"{expected:.1%}", f"{measured:.1%}", encoded])
+    header = ["D", "P", "Equation 3", "Random patterns", "Encoded rows of ccpp"]
+    print_table("Capacity: wrong answers", header, lines)
+
+
 def flip_bits(weights: Floats, bits: int, share: float, random: np.random.Generator) -> Floats:
     """The weights as signed integers of full scale, with each bit flipped with that chance."""
     if bits == 1:
@@ -200,7 +261,6 @@ def flips(setup: Setup) -> None:
     ticks = [f"{share:.0%}" for share in FLIPPED]
     cells = [[label, *(f"{ratio:.2f}" for ratio in curve)] for label, curve in curves.items()]
     print_table("Flipped bits: RMSE over that with none flipped", ["Model", *ticks], cells)
-    setup.plot("reghd-flips", ticks, ("bits flipped", "RMSE / RMSE intact"), {"": curves})
 
 
 def board(setup: Setup) -> None:
@@ -212,7 +272,7 @@ def board(setup: Setup) -> None:
     rows, targets = protocol.load_table(setup.data, BOARD_SET)
     lines = []
     for label, options in configurations.items():
-        settings, errors = Settings("regress", preset="reghd", options=options), []
+        settings, errors = Settings("regress", preset="reghd", options=PUBLISHED | options), []
         for seen, unseen in protocol.folds(len(targets)):
             model = train(table_log(rows[seen], targets[seen]), settings)
             log = table_log(rows[unseen], targets[unseen])
@@ -229,7 +289,9 @@ def encoder(setup: Setup) -> None:
     """Time one frozen model with two lengths of window: the difference is all multiply-adds."""
     values = protocol.load_series(setup.data, "mitv")[:1000]
     short_window, long_window = (
-        protocol.train_series(values, preset="reghd", window=window, options={"models": 1})
+        protocol.train_series(
+            values, preset="reghd", window=window, options=PUBLISHED | {"models": 1}
+        )
         for window in (10, 20)
     )
     lines = []
@@ -244,4 +306,4 @@ def encoder(setup: Setup) -> None:
 
 
 if __name__ == "__main__":
-    run_studies(__doc__, [table, quantization, dimensions, flips, board, encoder])
+    run_studies(__doc__, [table, quantization, dimensions, passes, capacity, flips, board, encoder])
