@@ -24,6 +24,11 @@ class Board:
     uf2_family: int | None = None
     usb_id: str | None = None
 
+    @property
+    def runs_native(self) -> bool:
+        """Whether its MicroPython runs the native form, which is Thumb code for any Cortex-M."""
+        return (self.mpy_arch or "").startswith(("armv6m", "armv7"))
+
 
 def names() -> list[str]:
     files = resources.files(__name__).iterdir()

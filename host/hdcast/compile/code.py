@@ -91,7 +91,7 @@ def module_source(model: Model, name: str, board: Board, form: str) -> str:
         binding = python_module.ctypes_binding(model, name, model.identity)
     elif form == "viper":
         binding = python_module.viper_binding(model.program, board.word_bits)
-    elif (board.mpy_arch or "").startswith(("armv6m", "armv7")):
+    elif board.runs_native:
         binding = python_module.native_binding(_machine_code(model), model.program.table_bytes)
     else:
         raise HdcastError(f"native code is for ARM boards, not {board.title}; use --format viper")

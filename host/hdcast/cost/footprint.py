@@ -37,7 +37,7 @@ class Cost:
 def forms(board: Board) -> tuple[str, ...]:
     if board.mpy_arch is None:
         return ("c",)
-    return ("viper", "native", "c") if board.mpy_arch.startswith("arm") else ("viper", "c")
+    return ("viper", "native", "c") if board.runs_native else ("viper", "c")
 
 
 def size(model: Model, board: Board, form: str) -> Size:

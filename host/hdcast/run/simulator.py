@@ -1,28 +1,26 @@
 """The kernel on the host: the generated C, compiled on first use and called through ctypes."""
 
 import ctypes
-import tempfile
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from hdcast.compile.toolchain import compile_c
 from hdcast.model import Model
+from hdcast.run import library
 from hdcast_codegen.generate import c_kernel
 from hdcast_codegen.program import Program, Words
 from hdcast_firmware.kernel.frame import FORECAST, INPUTS_AT
 
 # Tables are passed at run time, so that models of one shape share one build.
 DRIVER = """
-__attribute__((noinline, visibility("default")))
+EXPORT __attribute__((noinline))
 int32_t hdcast_step(model_state *state, const model_tables_type *tables, int32_t reading)
 {
     return model_kernel(state, tables, reading);
 }
 
-__attribute__((visibility("default")))
+EXPORT
 void hdcast_run(int32_t *state, const model_tables_type *tables, const int32_t *rows, int64_t count,
                 int32_t *outputs, const int32_t *watched, int64_t watched_count)
 {
@@ -35,25 +33,25 @@ void hdcast_run(int32_t *state, const model_tables_type *tables, const int32_t *
     }
 }
 """
-HOST_FLAGS = ("-O1", "-s", "-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-mcpu=baseline")
+
+
+def library_source(program: Program) -> str:
+    input_words = INPUTS_AT + program.shape.input_count
+    preamble = f"#include <stdint.h>\n#define INPUT_WORDS {input_words}\n"
+    return preamble + c_kernel(program, "model") + DRIVER
 
 
 @lru_cache(maxsize=64)
 def _loaded(source: str) -> ctypes.CDLL:
-    with tempfile.TemporaryDirectory(prefix="hdcast-", ignore_cleanup_errors=True) as folder:
-        path = Path(folder, "kernel.so")
-        path.write_bytes(compile_c(source, (*HOST_FLAGS, "-fno-strict-aliasing")))
-        library = ctypes.CDLL(str(path))
+    loaded = library.load(source)
     pointer, count = ctypes.c_void_p, ctypes.c_int64
-    library.hdcast_run.argtypes = (pointer, pointer, pointer, count, pointer, pointer, count)
-    return library
+    loaded.hdcast_run.argtypes = (pointer, pointer, pointer, count, pointer, pointer, count)
+    return loaded
 
 
 @lru_cache(maxsize=64)
 def _library(program: Program) -> ctypes.CDLL:
-    input_words = INPUTS_AT + program.shape.input_count
-    preamble = f"#include <stdint.h>\n#define INPUT_WORDS {input_words}\n"
-    return _loaded(preamble + c_kernel(program, "model") + DRIVER)
+    return _loaded(library_source(program))
 
 
 class Simulator:

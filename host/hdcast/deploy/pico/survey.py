@@ -5,19 +5,9 @@ import re
 from dataclasses import dataclass, replace
 
 import hdcast_boards
-from hdcast.deploy.pico import layout
+from hdcast.deploy.pico import abi, layout
 from hdcast.deploy.pico.remote import Remote
-from hdcast.errors import HdcastError
 from hdcast_boards import Board
-
-# In the order of the field in sys.implementation._mpy.
-_ARCHITECTURES = (
-    *(None, "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp"),
-    *("xtensa", "xtensawin", "rv32imc"),
-)
-_THUMB = "armv6m"  # which every later Cortex-M also runs
-_MPY_VERSION = (6, 3)
-_FIRST_RELEASE = "1.23"
 
 
 @dataclass(frozen=True)
@@ -32,7 +22,7 @@ class Survey:
     @property
     def forms(self) -> tuple[str, ...]:
         """The forms that the board can run, fastest first."""
-        return ("native", "viper") if self.board.mpy_arch == _THUMB else ("viper",)
+        return ("native", "viper") if self.board.runs_native else ("viper",)
 
     @property
     def spare_slot(self) -> str:
@@ -59,25 +49,7 @@ def survey(remote: Remote, paths: list[str]) -> Survey:
 
 
 def _board(port: str, machine: str, version: str, mpy: int, free_ram: int) -> Board:
-    mpy_version, number = (mpy & 255, mpy >> 8 & 3), mpy >> 10 & 15
-    if mpy_version < _MPY_VERSION:
-        raise HdcastError(
-            f"MicroPython {version} on {port} is too old; "
-            f"install {_FIRST_RELEASE} or later from micropython.org"
-        )
-    if mpy_version > _MPY_VERSION:
-        raise HdcastError(
-            f"MicroPython {version} on {port} has a newer .mpy format than this hdcast writes; "
-            "upgrade hdcast, or copy the source from `hdcast export --format viper`"
-        )
-    architecture = _ARCHITECTURES[number] if number < len(_ARCHITECTURES) else None
-    if architecture is None:
-        raise HdcastError(
-            f"MicroPython on {port} cannot load machine code that hdcast can make; "
-            "install a build with the native emitter, or use `hdcast export --format c`"
-        )
-    if architecture.startswith("armv7"):
-        architecture = _THUMB
+    architecture = abi.architecture(mpy, f"MicroPython {version} on {port}")
     boards = [hdcast_boards.load(name) for name in hdcast_boards.names()]
     alike = [board for board in boards if board.mpy_arch == architecture]
     title = re.sub(r"Pico2", "Pico 2", machine)
