@@ -49,13 +49,10 @@ def firmware_image():
 
 
 @pytest.fixture
-def boot_pico(firmware_image, monkeypatch):
+def boot_pico(firmware_image):
     """Starts emulated Picos, on stock MicroPython or on `image`, and stops them afterwards."""
     from hdcast.run.emulator.firmware import Pico
 
-    # The emulator is ten times slower than a board, and slower still on a busy machine.
-    monkeypatch.setattr("hdcast.deploy.pico.link.PATIENCE_SECONDS", 60)
-    monkeypatch.setattr("hdcast.deploy.pico.remote._PROMPT_SECONDS", 60)
     with ExitStack() as boards:
 
         def boot(files=None, image=firmware_image, **options):

@@ -20,6 +20,37 @@ class Port:
         self.wait, self.readinto, self.write = poller.ipoll, source.readinto, sink.write
 
 
+class UartPort:
+    """A UART. It also empties USB's input, since once that is full MicroPython misses Ctrl-C."""
+
+    def __init__(self, uart: "Any") -> None:
+        self.readinto, self.write = uart.readinto, uart.write
+        self._usb, self._byte = sys.stdin.buffer, bytearray(1)
+        self._poller: Any = select.poll()
+        self._poller.register(uart, select.POLLIN)
+        self._poller.register(self._usb, select.POLLIN)
+
+    def wait(self, milliseconds: int) -> "tuple[bool, ...]":
+        while True:
+            on_uart = on_usb = False
+            for event in self._poller.ipoll(milliseconds):
+                if event[0] is self._usb:
+                    on_usb = True
+                else:
+                    on_uart = True
+            if on_usb:
+                self._read_usb()
+            if on_uart or not on_usb:
+                return (True,) if on_uart else ()
+
+    def _read_usb(self) -> None:
+        self._usb.readinto(self._byte)  # type: ignore[attr-defined]
+        if self._byte[0] == 0x03:
+            raise KeyboardInterrupt
+        if self._byte[0] in (0x0A, 0x0D):
+            print("# hdcast serves on a UART; Ctrl-C stops it")
+
+
 def serve(name: str, state_folder: str, model_file: str, uart: "list[int] | None") -> None:
     """Serve the module `name` until Ctrl-C. `uart` is its number, TX and RX pins and baud rate."""
     port = uart_port(*uart) if uart else Port(sys.stdin.buffer, sys.stdout.buffer)
@@ -32,13 +63,13 @@ def serve(name: str, state_folder: str, model_file: str, uart: "list[int] | None
         _save_and_report(session)
 
 
-def uart_port(number: int, tx: int, rx: int, baud: int) -> Port:
+def uart_port(number: int, tx: int, rx: int, baud: int) -> UartPort:
     from machine import UART, Pin
 
     # The pull-up keeps an unplugged line from reading as noise.
     pins = {"tx": Pin(tx), "rx": Pin(rx, Pin.IN, Pin.PULL_UP)}
     uart = UART(number, baud, rxbuf=2048, timeout=1000, timeout_char=100, **pins)
-    return Port(uart, uart)
+    return UartPort(uart)
 
 
 def _save_and_report(session: Session) -> None:

@@ -25,6 +25,7 @@ _MISTAKE, _INTERRUPTED, _CLOSED_PIPE = 2, 130, 141
         boards.deploy,
         boards.pull,
         boards.time_board,
+        boards.emulate,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

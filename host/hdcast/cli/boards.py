@@ -1,12 +1,16 @@
-"""Commands that talk to a board: deploy, pull and time-board."""
+"""Commands that talk to a board: deploy, pull, time-board and emulate."""
 
 import dataclasses
 import json
+import signal
+import sys
+from contextlib import closing
 from typing import Any
 
 import click
 
 from hdcast.cli import options, terminal
+from hdcast.errors import HdcastError
 
 _PICO_ONLY = {"port", "form", "library", "with_store", "uart", "overwrite"}
 _PI_ONLY = {"board", "serial_port", "ssh_options", "ssh_config", "service"}
@@ -43,7 +47,7 @@ def _flag(name: str, text: str) -> options.Decorator:
 def deploy(model: str, host: str | None, **chosen: Any) -> None:
     """Install MODEL and its server on a Pico or a Pi.
 
-    A Pi is named with --host. The install is proved against the simulator.
+    A Pi is named with --host. The install is checked against the simulator.
     """
     from hdcast import api
 
@@ -113,3 +117,40 @@ def time_board(model: str, port: str | None, as_json: bool) -> None:
     terminal.say(json.dumps(dataclasses.asdict(timing), indent=2) if as_json else timing.summary())
     if not timing.identical:
         raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.option(
+    "--firmware",
+    required=True,
+    metavar="FILE.uf2",
+    help="MicroPython for the Pico, from micropython.org, or an exported image.",
+)
+@click.option("--flash", metavar="FILE", help="Keep the board's flash here from run to run.")
+def emulate(firmware: str, flash: str | None) -> None:
+    """Start a Pico on this computer, and print its serial port.
+
+    Lines that you type go to the board, ~reset cuts its power for a moment, and Ctrl-C stops it.
+    """
+    if sys.platform == "win32":
+        raise HdcastError("the emulated Pico needs a pseudo-terminal; run it in WSL")
+    import hdcast_boards
+    from hdcast.deploy.images import read_firmware
+    from hdcast.deploy.pico.emulated import RESET, EmulatedBoard
+
+    image = read_firmware(firmware, hdcast_boards.load("pico"))
+    stops: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, lambda received, _: stops.append(received))
+    with closing(EmulatedBoard(image, flash)) as board:
+        port = board.pico.port
+        terminal.say(port)
+        kept = f"kept in {flash}" if flash else "lost when it stops; --flash FILE would keep it"
+        terminal.note(
+            f"A Pico is running on {port}, with UART0 on {board.pico.uart.port}. "
+            f"Its flash is {kept}.\n"
+            f"In another terminal, run `hdcast deploy MODEL --port {port}`. Then type readings "
+            f"here.\n{RESET} cuts its power for a moment, and Ctrl-C stops it."
+        )
+        board.converse(terminal.note, lambda: bool(stops))

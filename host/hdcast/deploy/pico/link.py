@@ -9,6 +9,7 @@ from binascii import crc_hqx
 from dataclasses import dataclass
 from typing import Self
 
+from hdcast.deploy.pico.clock import BoardClock
 from hdcast.deploy.pico.ports import open_port
 from hdcast.errors import HdcastError
 from hdcast.run.target import Words
@@ -28,6 +29,9 @@ _SHOW_PROMPT = b"\x04\r\x02"
 _SOFT_RESET = b"\x03\x02\x04"  # out of the raw REPL first, where it would skip main.py
 _SOFT_RESET_DONE = b"soft reboot"
 _READY = protocol.READY.encode()
+# The shortest line that every server answers. It too spoils a half-typed number.
+_KNOCK, _KNOCK_REPLY = b";\n", b"error: damaged frame"
+_ON_UART = b"# hdcast serves on a UART"
 
 _REASONS = {
     protocol.UNKNOWN_REQUEST: "it does not know the request; deploy again to update its server",
@@ -86,13 +90,20 @@ class Link:
 
     With `start_server`, a board found at MicroPython's prompt, where mpremote leaves it, is
     restarted.
+
+    What a board's program does not read stays in MicroPython's 511 bytes of input, and once those
+    are full it misses Ctrl-C until it loses power. So until a server has answered, a board gets
+    only a few knocks, and no request.
     """
 
     def __init__(self, port: str, start_server: bool = True) -> None:
         self.port = port
         self.reconnections = 0
         self._serial = open_port(port)
+        self._clock = BoardClock(self._serial)
         self._may_start_server = start_server
+        self._found_server = False
+        self._knocks = [_KNOCK, _SHOW_PROMPT if start_server else b"", _KNOCK]
         self._saw_prompt = self._resetting = self._was_reset = False
         self._received = bytearray()
         self._retry_seconds, self._deadline = 0.5, 0.0
@@ -133,15 +144,19 @@ class Link:
     def exchange(self, letter: int, payload: bytes, patience: float | None = None) -> bytes:
         """The reply's payload after its number, which is the request's first four bytes."""
         frame = encode_frame(letter, payload)
-        self._deadline = time.monotonic() + (patience or PATIENCE_SECONDS)
+        self._deadline = self._clock.now() + (patience or PATIENCE_SECONDS)
         padding, unplugged = b"", False
-        while (began := time.monotonic()) < self._deadline:
+        while (began := self._clock.now()) < self._deadline:
             try:
                 if unplugged:
                     self._serial = open_port(self.port)
                     self.reconnections += 1
+                    self._knocks = self._knocks or [_KNOCK]
                     unplugged = False
-                self._serial.write(padding + frame)
+                if self._found_server:
+                    self._serial.write(padding + frame)
+                elif self._knocks:
+                    self._serial.write(self._knocks.pop(0))
                 reply = self._await_reply(letter, payload[:4])
             except (Refused, NoAnswer):
                 raise
@@ -151,15 +166,15 @@ class Link:
                 time.sleep(0.1)
                 continue
             if isinstance(reply, bytes):
-                self._set_retry_seconds(4 * (time.monotonic() - began))
+                self._set_retry_seconds(4 * (self._clock.now() - began))
                 return reply
             padding = b"" if reply else _PADDING
         raise NoAnswer(self._explain_silence(unplugged))
 
     def _await_reply(self, letter: int, number: bytes) -> bytes | bool:
         """The reply; or True if the request is worth sending again at once; False after silence."""
-        heard = time.monotonic()
-        while (now := time.monotonic()) < min(heard + self._retry_seconds, self._deadline):
+        heard = self._clock.now()
+        while (now := self._clock.now()) < min(heard + self._retry_seconds, self._deadline):
             if data := self._serial.read(self._serial.in_waiting or 1):
                 heard = now
                 self._received += data
@@ -170,8 +185,7 @@ class Link:
                 del self._received[: end + 1]
                 frame = decode_frame(line)
                 if frame is None:
-                    damaged_reply = b":%c" % (letter | protocol.LOWER_CASE)
-                    again |= line.startswith((b"error", _READY, damaged_reply))
+                    again |= self._calls_for_request(line, letter)
                 elif frame[1][:4] == number and frame[0] == letter | protocol.LOWER_CASE:
                     self._saw_prompt = self._resetting = self._was_reset = False
                     return frame[1][4:]
@@ -183,15 +197,29 @@ class Link:
         self._received.clear()
         self._resetting = False
         self._set_retry_seconds(2 * self._retry_seconds)
-        if self._may_start_server and not self._was_reset and self._retry_seconds > 1:
+        reads = self._found_server or self._saw_prompt
+        if reads and self._may_start_server and not self._was_reset and self._retry_seconds > 1:
             self._serial.write(_SHOW_PROMPT)
         return False
+
+    def _calls_for_request(self, line: bytes, letter: int) -> bool:
+        """Whether a line that is no sound frame shows a server that lacks our request."""
+        if line.startswith(_ON_UART):
+            raise NoAnswer(
+                f"the board on {self.port} serves on a UART, not on USB; name the port that is "
+                "wired to that UART, or deploy again without --uart"
+            )
+        self._found_server |= line.startswith((_KNOCK_REPLY, _READY))
+        damaged_reply = b":%c" % (letter | protocol.LOWER_CASE)
+        return self._found_server and line.startswith((b"error", _READY, damaged_reply))
 
     def _watch_for_prompt(self) -> None:
         """Soft reset a board that shows its prompt: once, unless the keys went unheard."""
         if self._resetting and not self._was_reset and _SOFT_RESET_DONE in self._received:
-            self._was_reset = True
-            self._deadline = max(self._deadline, time.monotonic() + PATIENCE_SECONDS)  # to start up
+            self._was_reset, self._found_server, self._knocks = True, False, [_KNOCK]
+            self._deadline = max(
+                self._deadline, self._clock.now() + PATIENCE_SECONDS
+            )  # to start up
         if _PROMPT not in self._received:
             return
         if not self._may_start_server:

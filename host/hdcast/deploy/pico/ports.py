@@ -1,6 +1,8 @@
 """Finding and opening serial ports."""
 
 import errno
+import os
+import re
 import time
 
 import serial
@@ -50,6 +52,12 @@ def split_baud(port: str) -> tuple[str, int]:
     return (device, int(baud)) if device and baud.isdecimal() else (port, _DEFAULT_BAUD)
 
 
+def device_address(port: str) -> str:
+    """The device's name as it holds in any folder. COM3 is no path, though Windows finds it."""
+    device = split_baud(port)[0]
+    return device if os.name == "nt" else os.path.realpath(device)
+
+
 def open_port(port: str) -> serial.Serial:
     device, baud = split_baud(port)
     deadline = time.monotonic() + _BUSY_SECONDS
@@ -59,8 +67,15 @@ def open_port(port: str) -> serial.Serial:
                 device, baud, timeout=_READ_SECONDS, write_timeout=_WRITE_SECONDS, exclusive=True
             )
         except (OSError, ValueError, OverflowError) as error:
-            code = getattr(error, "errno", 0)
+            code = _error_number(error)
             if code not in (errno.EBUSY, errno.EAGAIN) or time.monotonic() > deadline:
                 cause = _CAUSES.get(code, f"{error}; check that it is a free serial port")
                 raise HdcastError(f"cannot open {device}: {cause}") from error
         time.sleep(_READ_SECONDS)
+
+
+def _error_number(error: Exception) -> int:
+    """On Windows pyserial only quotes the error, and a port that is in use denies access."""
+    if quoted := re.search(r"Error\((\d+),", str(error)):
+        return errno.EBUSY if int(quoted[1]) == errno.EACCES else int(quoted[1])
+    return getattr(error, "errno", 0)

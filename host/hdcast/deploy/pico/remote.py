@@ -4,24 +4,26 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 from hdcast.deploy.pico import layout
-from hdcast.deploy.pico.ports import open_port, split_baud
+from hdcast.deploy.pico.clock import BoardClock
+from hdcast.deploy.pico.ports import device_address, open_port
 from hdcast.errors import HdcastError
 
 _PROMPT_SECONDS = 4.5
 # mpremote can wait for ever on a board that has stopped answering.
 _CALL_SECONDS = 90
 _SLOWEST_BYTES_A_SECOND = 100
+_EMULATOR_SLOWDOWN = 20  # mpremote holds the port, and with it the board's clock
 _RESULT = "hdcast-result:"
 
 
 class Remote:
     def __init__(self, port: str) -> None:
         self.port = port
+        self._slowdown = 1
 
     def interrupt(self) -> None:
         """Stop the board's program, which gives a server time to save, and wait for a prompt."""
@@ -41,18 +43,19 @@ class Remote:
 
     def upload(self, files: dict[str, bytes]) -> None:
         """Copy files into folders that exist. A copy that is cut off leaves part of a file."""
-        commands = ["resume"]
+        commands: list[str] = []
         for number, path in enumerate(files):
             commands += ["cp", "--force", str(number), f":{path}", "+"]
         self._mpremote({str(number): data for number, data in enumerate(files.values())}, commands)
 
     def _write_until(self, keys: bytes, expected: bytes, repeat: bool = True) -> None:
         heard = b""
-        began = time.monotonic()
         writes = 0
         with open_port(self.port) as serial:
+            clock = BoardClock(serial)
+            self._slowdown = _EMULATOR_SLOWDOWN if clock.emulated else 1
             try:
-                while (waited := time.monotonic() - began) < _PROMPT_SECONDS:
+                while (waited := clock.now()) < _PROMPT_SECONDS:
                     if writes == 0 or (repeat and waited > writes):
                         serial.write(keys)
                         writes += 1
@@ -67,19 +70,19 @@ class Remote:
         )
 
     def _mpremote(self, files: dict[str, bytes], commands: list[str]) -> str:
-        device = Path(split_baud(self.port)[0])
-        address = f"port:{device.resolve() if device.exists() else device}"
+        """Run `commands` after a soft reset, which from 1.30 on mpremote does only when told."""
+        connect = ["connect", f"port:{device_address(self.port)}", "soft-reset"]
         seconds = _CALL_SECONDS + sum(map(len, files.values())) / _SLOWEST_BYTES_A_SECOND
         with tempfile.TemporaryDirectory(prefix="hdcast-") as folder:
             for name, data in files.items():
                 Path(folder, name).write_bytes(data)
             try:
                 done = subprocess.run(
-                    [sys.executable, "-m", "mpremote", "connect", address, *commands],
+                    [sys.executable, "-m", "mpremote", *connect, *commands],
                     cwd=folder,
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
-                    timeout=seconds,
+                    timeout=seconds * self._slowdown,
                     encoding="utf-8",
                     errors="replace",
                 )

@@ -6,9 +6,9 @@ with Pico("RPI_PICO.uf2", {"traffic.mpy": module}) as pico:
 """
 
 import io
+import os
 import queue
 import select
-import socket
 import textwrap
 import threading
 from collections.abc import Callable, Mapping
@@ -113,7 +113,7 @@ class Pico:
         self._load(image)
         if files is not None:
             self._format(files)
-        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_reader, self._wake_writer = os.pipe()
         self.usb, self.uart = Wire(self._wake), Wire(self._wake)
         self.port = self.usb.port
         self._usb_host = _UsbHost(self.chip, self.usb)
@@ -135,8 +135,19 @@ class Pico:
             self._open = False
             self._wake()
             self._thread.join()
-            for resource in (self.usb, self.uart, self._wake_reader, self._wake_writer):
-                resource.close()
+            self.usb.close()
+            self.uart.close()
+            os.close(self._wake_reader)
+            os.close(self._wake_writer)
+
+    @property
+    def running(self) -> bool:
+        return self._thread.is_alive()
+
+    @property
+    def seconds(self) -> float:
+        """How long the board has run, by its own clock."""
+        return self.chip.clock.nanos / 1e9
 
     def run(self, code: str, timeout: float = 300) -> str:
         """Interrupt the board, run `code` in the raw REPL and return what it printed.
@@ -233,7 +244,7 @@ class Pico:
         raise TimeoutError("the board did not enter the raw REPL")
 
     def _wake(self) -> None:
-        self._wake_writer.send(b".")
+        os.write(self._wake_writer, b".")
 
     def _between_slices(self, job: Callable[[], _T]) -> _T:
         result: Future[_T] = Future()
@@ -260,10 +271,10 @@ class Pico:
             while not self._jobs.empty():
                 self._jobs.get()()
             self.chip.run_briefly()
-            ports = self.usb.exchange() + self.uart.exchange()
+            milliseconds = int(self.seconds * 1000)
+            ports = self.usb.exchange(milliseconds) + self.uart.exchange(milliseconds)
             fed = self._usb_host.feed() | self._feed_uart()
             asleep = self.chip.rp2040.core.waiting and not fed
             pause = _SLICE_SECONDS / self.idle_speed if asleep else 0
-            wake = self._wake_reader.fileno()
-            if wake in select.select([wake, *ports], [], [], pause)[0]:
-                self._wake_reader.recv(4096)
+            if self._wake_reader in select.select([self._wake_reader, *ports], [], [], pause)[0]:
+                os.read(self._wake_reader, 4096)

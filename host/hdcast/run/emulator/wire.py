@@ -2,10 +2,13 @@
 
 import contextlib
 import os
-import select
 import threading
 import tty
 from collections.abc import Callable
+
+from hdcast.run.emulator import pulse
+
+_MOST_UNREAD = 1 << 20  # for a program that has the port open; a board drops what is not read too
 
 
 class Wire:
@@ -26,8 +29,9 @@ class Wire:
         self.port = os.ttyname(slave)
         os.close(slave)  # the master now reports a hang-up whenever no program has the port open
         os.set_blocking(self._master, False)
-        self._poll = select.poll()
-        self._poll.register(self._master, select.POLLIN)
+        self._taken_over = False
+        self.in_use = False  # by a program, when the emulator last looked
+        pulse.publish(self._master, 0)
 
     def write(self, data: bytes) -> None:
         with self._changed:
@@ -47,6 +51,13 @@ class Wire:
         with self._changed:
             return _take(self._received, len(self._received))
 
+    def take_over(self) -> None:
+        """From now on ignore any program that has the port open, and what is still under way."""
+        with self._changed:
+            self._taken_over = True
+            self._to_board.clear()
+            self._received.clear()
+
     # The rest is for the emulator's thread.
 
     def take_for_board(self, most: int) -> bytes:
@@ -54,19 +65,19 @@ class Wire:
             return _take(self._to_board, most)
 
     def give_from_board(self, data: bytes | bytearray) -> None:
-        if self._port_is_open():
+        if self._read_port():
             self._to_port += data
+            del self._to_port[:-_MOST_UNREAD]
             self._flush()
         else:
             with self._changed:
                 self._received += data
                 self._changed.notify_all()
 
-    def exchange(self) -> list[int]:
+    def exchange(self, milliseconds: int) -> list[int]:
         """Move bytes to and from the port; return its descriptor if it is worth waiting on."""
-        with contextlib.suppress(OSError), self._changed:  # nothing to read, or nobody there
-            self._to_board += os.read(self._master, 4096)
-        if not self._port_is_open():
+        pulse.publish(self._master, milliseconds)
+        if not self._read_port():
             self._to_port.clear()
             return []
         self._flush()
@@ -75,12 +86,25 @@ class Wire:
     def close(self) -> None:
         os.close(self._master)
 
-    def _port_is_open(self) -> bool:
-        return not any(events & select.POLLHUP for _, events in self._poll.poll(0))
+    def _read_port(self) -> bool:
+        """Take what a program has written, and return whether one has the port open.
+
+        This asks by reading, because macOS cannot poll a terminal.
+        """
+        if self._taken_over:
+            return False
+        try:
+            data = os.read(self._master, 4096)
+            self.in_use = bool(data)
+        except OSError as error:
+            data, self.in_use = b"", isinstance(error, BlockingIOError)
+        with self._changed:
+            self._to_board += data
+        return self.in_use
 
     def _flush(self) -> None:
         if self._to_port:
-            with contextlib.suppress(BlockingIOError):
+            with contextlib.suppress(OSError):  # full, or just closed
                 del self._to_port[: os.write(self._master, self._to_port)]
 
 
