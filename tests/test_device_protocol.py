@@ -27,11 +27,11 @@ from device_models import (
 from hypothesis import given
 from hypothesis import strategies as st
 
+import hdcast
 from hdcast import api
 from hdcast.deploy.pico.link import encode_frame
 from hdcast.deploy.pico.proving import make_vectors
 from hdcast.deploy.pico.transfer import state_crc
-from hdcast.model import to_ticks
 from hdcast_firmware import frames, protocol, rows, store, typed
 from hdcast_firmware.kernel.frame import LIMIT, MISSING, TIME_WRAP
 
@@ -164,6 +164,37 @@ def test_typed_readings_give_the_hosts_forecasts(serve):
     assert [fields(reply)["status"] for reply in replies] == list(expected["status"][:6])
 
 
+@pytest.mark.parametrize("horizon", [84, 169, 200])
+def test_a_long_reply_is_whole_though_it_goes_out_in_pieces(serve, horizon):
+    model = api.untrained(0, 100, horizon=horizon)
+    vectors = make_vectors(model, 12)
+    *frames, line = serve(model)(*row_frames(vectors), "50.5")[0]
+    expected, state = simulate(model, vectors)
+    assert np.array_equal(outputs_of(frames), expected)
+    forecaster = hdcast.Forecaster(model.with_state(state))
+    forecaster.learn_one(50.5)
+    ends = zip(*map(forecaster.interval, range(1, horizon + 1)), strict=True)
+    for key, values in zip(
+        ("forecast", "low", "high"), (forecaster.forecast(horizon), *ends), strict=True
+    ):
+        assert list(map(float, fields(line)[key].split(","))) == pytest.approx(values)
+
+
+def test_a_typed_chance_is_the_hosts_and_changes_nothing(serve):
+    model = api.untrained(0, 100, horizon=3)
+    readings = [50 + 5 * (-1) ** step + step % 7 for step in range(40)]
+    asked = "chance above=55", "Chance BELOW=50 within=1"
+    first, *_, before, above, below, after = serve(model)(
+        asked[0], *map(str, readings), STATUS, *asked, STATUS
+    )[0]
+    forecaster = hdcast.Forecaster(model)
+    for reading in readings:
+        forecaster.learn_one(reading)
+    expected = forecaster.chance(above=55), forecaster.chance(below=50, within=1)
+    assert [first, above, below] == ["chance=?", *map("chance={:.3f}".format, expected)]
+    assert before == after
+
+
 def test_a_typed_table_row_with_and_without_its_target(serve):
     replies, _ = serve(table_model())("? 1 0", "? 1 0", *["9 1 0"] * 5, "? 1 0")
     first, second, third, *_, last = (float(fields(reply)["forecast"]) for reply in replies)
@@ -184,6 +215,9 @@ def test_freeze_lasts_through_a_restart_and_reset_needs_a_yes(serve):
     ("make", "line", "cause"),
     [
         (plain_model, "21,5", "point"),
+        (plain_model, "chance 5", "chance below="),
+        (plain_model, "chance above=1 below=2", "either"),
+        (plain_model, "chance above=1 within=9", "within"),
         (plain_model, "21 5", "0 other inputs"),
         (plain_model, "21 series=a", "one series"),
         (rooms_model, "21 time=2031-02-29", "local time"),
@@ -322,17 +356,17 @@ def test_the_boards_frames_are_the_standard_librarys(letter, words):
     payload = b"".join(words)
     line = bytearray(frames.line_size(len(payload)))
     line[:2] = b":%c" % letter
-    frames.encode(frames.ENCODING, len(payload), line, payload)
+    frames.encode(frames.ENCODING, len(payload), line, payload, letter << 8)
     assert line == encode_frame(letter, payload)
     decoded = bytearray(len(payload) + 2)
     assert frames.decode(frames.DECODING, len(payload), line, decoded) >= 0
     assert decoded[:-2] == payload
 
 
-@given(st.datetimes(min_value=datetime.datetime(1970, 1, 1)), st.sampled_from([1, 1000]))
-def test_typed_times_are_the_hosts(moment, ticks_per_second):
-    expected = to_ticks(np.array(moment, "datetime64[ms]").astype(np.int64), ticks_per_second)
-    assert typed._ticks(moment.isoformat(), ticks_per_second) == expected
+@given(st.datetimes(min_value=datetime.datetime(1970, 1, 1)))
+def test_typed_times_are_the_hosts(moment):
+    expected = np.array(moment, "datetime64[ms]").astype(np.int64)
+    assert typed._milliseconds(moment.isoformat()) == expected
 
 
 def test_constants_repeated_for_viper_match_their_sources():
@@ -340,7 +374,7 @@ def test_constants_repeated_for_viper_match_their_sources():
     assert rows._SEQUENCE_MASK == store._SEQUENCE_MASK == protocol.SEQUENCE_MASK
     assert rows._OUT_OF_SEQUENCE == protocol.OUT_OF_SEQUENCE
     assert (rows._OUT_OF_RANGE, rows._LIMIT) == (protocol.OUT_OF_RANGE, LIMIT)
-    assert rows._TIME_WRAP == typed._TIME_WRAP == TIME_WRAP
+    assert rows._TIME_WRAP == TIME_WRAP
 
 
 def test_serving_rows_allocates_nothing(unix_micropython, tmp_path):

@@ -1,6 +1,7 @@
 """The exported module and header, used as docs/device-api.md and docs/c.md say."""
 
 import ast
+import dataclasses
 import subprocess
 import sys
 from functools import cache
@@ -13,6 +14,7 @@ from conformance_targets import run_c
 import hdcast
 import hdcast_boards
 from hdcast.compile import code
+from hdcast.model import Scale
 
 
 @cache
@@ -62,13 +64,29 @@ def test_floats_inputs_and_time_give_what_predict_gives(run_with):
         door_model(),
         f"for time, level, wind, door in {list(rows)}:\n"
         "    first = model.step(level, {'wind': wind, 'door': door}, time)\n"
-        "    print((first, model.forecast(2), model.interval(2)[0], model.status()))",
+        "    print((first, model.forecast(2), model.interval(2)[0],"
+        " model.chance(above=20), model.status()))",
     )
-    expected = hdcast.predict(door_model(), later)
-    numbers = expected[["forecast_1", "forecast_2", "low_2"]].to_numpy()
-    np.testing.assert_allclose([row[:3] for row in printed], numbers, rtol=1e-12)
-    assert ["+".join(row[3]) or "ok" for row in printed] == expected["status"].tolist()
+    expected = hdcast.predict(door_model(), later, above=20)
+    assert expected["chance"].between(0.05, 0.95).any()
+    numbers = expected[["forecast_1", "forecast_2", "low_2", "chance"]].to_numpy()
+    np.testing.assert_allclose([row[:-1] for row in printed], numbers, rtol=1e-12)
+    assert ["+".join(row[-1]) or "ok" for row in printed] == expected["status"].tolist()
     assert {"missing", "spike+clipped", "gap"} <= set(expected["status"])
+
+
+def test_a_category_that_is_a_number_is_the_same_however_it_is_given(run_with):
+    rng = np.random.default_rng(0)
+    frame = table(300).assign(mode=rng.choice(["1", "1.0", "2", "off", "idle", "boost"], 300))
+    frame["y"] = np.where(frame["mode"].str.startswith("1"), 50, 10) + rng.normal(size=300) / 10
+    model = hdcast.train(frame, "y", inputs="mode", task="regress")
+    assert len(model.inputs[0].categories) == 5
+    spellings = [1, 1.0, "1", "1.00", True]
+    printed = run_with(model, f"for mode in {spellings}:\n    print(model.predict([mode]))")
+    forecaster = hdcast.Forecaster(model)
+    found = [forecaster.predict_one({"mode": mode}) for mode in [*spellings, np.float32(1)]]
+    found += hdcast.predict(model, {"mode": [1.0, 1.0]})["prediction"].tolist()
+    assert printed + found == pytest.approx([50] * 13, abs=0.5)
 
 
 def test_series_are_chosen_by_name(run_with):
@@ -105,6 +123,10 @@ for mistake in (
     lambda: model.step(20, {"rain": 1}),
     lambda: model.step(20, series="hall"),
     lambda: model.forecast(3),
+    lambda: model.chance(),
+    lambda: model.chance(above=1, below=2),
+    lambda: model.chance(below=nan),
+    lambda: model.chance(above=1, within=3),
     lambda: model.load(damaged),
     lambda: model.load(saved[1:]),
 ):
@@ -117,7 +139,7 @@ print(model.forecast())
 model.load(saved)
 print(model.forecast() is not None)
 """
-    assert run_with(door_model(), program) == [None, *[True] * 7, None, True]
+    assert run_with(door_model(), program) == [None, *[True] * 11, None, True]
 
 
 def test_the_header_takes_floats_inputs_and_time():
@@ -127,6 +149,7 @@ def test_the_header_takes_floats_inputs_and_time():
         f"room_set_time(&state, {time}u); room_set_input(&state, 0, {wind});"
         f"room_set_input(&state, 1, {doors.index(door.lower())});"
         f'printf("%.17g\\n", room_step(&state, {str(level).upper()}));\n'
+        'printf("%.17g\\n", room_chance_below(&state, 20, 2));\n'
         for time, level, wind, door in rows
     )
     source = (
@@ -135,4 +158,55 @@ def test_the_header_takes_floats_inputs_and_time():
         "if (!room_valid(&state)) return 1;\nstate.head = -1;\nreturn room_valid(&state); }"
     )
     printed = np.array(run_c(source, ["-std=c99"]).split(), float)
-    assert printed.tolist() == hdcast.predict(model, later)["forecast_1"].tolist()
+    expected = hdcast.predict(model, later, below=20)[["forecast_1", "chance"]]
+    np.testing.assert_array_equal(printed, expected.to_numpy().ravel())
+
+
+@pytest.mark.firmware
+@pytest.mark.parametrize("form", ["native", "viper"])
+def test_a_pico_gives_the_floats_nearest_the_hosts(boot_pico, form):
+    """Values travel as bits, since a Pico neither parses nor prints floats exactly."""
+    later = later_rows()[0][:56].astype({"level": np.float32, "wind": np.float32})
+    later.loc[1210, "wind"] = np.nan
+    seconds = later["time"].to_numpy().astype("M8[s]").astype(int).tolist()
+    floats = later[["level", "wind"]].to_numpy().tobytes()
+    module = code.module_binary(door_model(), "room", hdcast_boards.load("pico"), form)
+    program = f"""
+        import room
+        from array import array
+        model, floats = room.Model(), array("f", {floats})
+        for at, (time, door) in enumerate({list(zip(seconds, later["door"], strict=True))}):
+            if at in (20, 30):
+                model.intercept(model.step_fixed if at == 20 else None)
+            first = model.step(floats[2 * at], [floats[2 * at + 1], door], time)
+            answers = first, model.interval(2)[1], model.chance(above=20)
+            print(bytes(array("f", answers)).hex())
+        assert model.valid(model.words)
+        model.words[room.OUTPUTS_AT] = -1
+        assert not model.valid(model.words)
+    """
+    printed = np.frombuffer(bytes.fromhex(boot_pico({"room.mpy": module}).run(program)), np.float32)
+    expected = hdcast.predict(door_model(), later.astype({"level": float, "wind": float}), above=20)
+    expected = expected[["forecast_1", "high_2", "chance"]].to_numpy(np.float32)
+    np.testing.assert_array_equal(printed, expected.ravel())
+
+
+@pytest.mark.firmware
+@pytest.mark.parametrize("form", ["native", "viper"])
+def test_a_pico_keeps_each_series_scale_and_a_counts_digits(boot_pico, form):
+    scales = Scale(20.5, 10), Scale(float(1 << 27), 4)
+    model = dataclasses.replace(wide_model(), scales=scales)
+    steps = [(21, 0), ((1 << 27) + 1001, 1), (None, 1), (1e30, 0), (19.25, 0), ((1 << 27) + 999, 1)]
+    module = code.module_binary(model, "room", hdcast_boards.load("pico"), form)
+    program = f"""
+        import room
+        model = room.Model()
+        for reading, series in {steps}:
+            model.step(reading, series=room.SERIES[series])
+        print(bytes(model.words).hex())
+    """
+    printed = np.frombuffer(bytes.fromhex(boot_pico({"room.mpy": module}).run(program)), np.int32)
+    forecaster = hdcast.Forecaster(model)
+    for reading, series in steps:
+        forecaster.learn_one(reading, series=model.series[series])
+    np.testing.assert_array_equal(printed, forecaster.model.state)

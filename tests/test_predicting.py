@@ -35,7 +35,7 @@ def later():
 def test_each_row_gets_what_was_forecast_before_it(tmp_path):
     found = predicted(tmp_path, forecast_model(), later())
     horizons = [f"{part}_{ahead}" for ahead in (1, 2, 3) for part in ("forecast", "low", "high")]
-    assert list(found) == ["prediction", "low", "high", "status", *horizons]
+    assert list(found) == ["prediction", "low", "high", "status", *horizons, "surprise"]
     assert len(found) == len(later())
     assert found["prediction"][1:].tolist() == found["forecast_1"][:-1].tolist()
     assert (found["prediction"] - later()["level"])[200:].std() < 0.5

@@ -1,6 +1,5 @@
 """A model as the generated files present it: names, scales and the exported state."""
 
-import math
 import re
 import textwrap
 from dataclasses import dataclass
@@ -12,10 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hdcast_codegen.program import Program, Words
-from hdcast_firmware.kernel.frame import LIMIT, MISSING, TIME_WRAP
-from hdcast_firmware.kernel.language import INT_MAX, INT_MIN
-
-SHORTEST_RUN = 16  # words; a shorter run of equal words costs more to describe than to list
+from hdcast_firmware.kernel.frame import FORECAST, INPUTS_AT, LIMIT, MISSING, TIME_WRAP
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,7 @@ class Scale:
 
 
 def to_fixed(values: ArrayLike, offset: ArrayLike, shift: Any) -> Words:
-    """Round to nearest and saturate. NaN becomes MISSING."""
+    """`units.to_fixed` for arrays."""
     with np.errstate(over="ignore"):
         fixed: NDArray[np.float64] = np.ldexp(np.subtract(values, offset, dtype=float), shift)
     fixed = np.clip(np.floor(fixed + 0.5), -LIMIT, LIMIT)
@@ -63,6 +59,12 @@ class Description:
     def horizon(self) -> int:
         return self.program.shape.horizon
 
+    @property
+    def outputs(self) -> range:
+        """Where the state holds what a step reports. A row fills the words before them."""
+        first = INPUTS_AT + len(self.inputs)
+        return range(first, first + FORECAST + 3 * self.horizon)
+
 
 def _plain(text: str) -> str:
     """A user's name, made harmless inside a comment of either language."""
@@ -93,33 +95,6 @@ def banner(model: Description, name: str, identity: int) -> list[str]:
         lines.append(f"Input {index}, {_plain(each.name)}: {_scale_text(each.scale)}")
         lines += textwrap.wrap(", ".join(numbered), 90, initial_indent="  ", subsequent_indent="  ")
     return lines
-
-
-def state_runs(model: Description) -> list[tuple[int, Words, int]]:
-    """The state as (first word, pattern, repeats): a fresh one is mostly repetition."""
-    runs: list[tuple[int, Words, int]] = []
-    for placed in model.program.layout.values():
-        words = model.state[placed.start : placed.start + placed.words]
-        pattern = words[: len(placed.field.lanes)]
-        if len(words) >= SHORTEST_RUN and (words.reshape(-1, len(pattern)) == pattern).all():
-            runs.append((placed.start, pattern, len(words) // len(pattern)))
-        elif runs and runs[-1][2] == 1:
-            runs[-1] = (runs[-1][0], np.concatenate([runs[-1][1], words]), 1)
-        elif len(words):
-            runs.append((placed.start, words, 1))
-    return runs
-
-
-def checked_bounds(program: Program) -> list[tuple[int, int, int, int, int]]:
-    return [lane for lane in program.lane_bounds() if lane[3:] != (INT_MIN, INT_MAX)]
-
-
-def exact_offset(offset: float) -> str:
-    """Source for an offset that a board reads exactly, which it may not do from decimals."""
-    if offset.is_integer():
-        return str(int(offset))
-    fraction, exponent = math.frexp(offset)
-    return f"ldexp({int(fraction * 2**24)}, {exponent - 24})"
 
 
 def filled(template: str, model: Description, **values: object) -> str:

@@ -1,30 +1,56 @@
 """The exported Python module: one API around a kernel in viper, machine code or a C library."""
 
-from collections.abc import Iterable
+import inspect
+import struct
+import zlib
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from hdcast_codegen.description import (
-    Description,
-    Scale,
-    banner,
-    checked_bounds,
-    exact_offset,
-    filled,
-    state_runs,
-)
+from hdcast_codegen import routines, units
+from hdcast_codegen.description import Description, banner, filled
 from hdcast_codegen.generate import viper_kernel
 from hdcast_codegen.printer import indented
-from hdcast_codegen.program import Program
-from hdcast_firmware.kernel import frame
+from hdcast_codegen.program import schema_text
+from hdcast_codegen.routines import Routine
+from hdcast_firmware.kernel import frame, queries
+from hdcast_firmware.kernel.boundary import UNCONVERTED
+
+# Up to this many bytes, a state is made from zeros, which is quick but takes twice the RAM.
+_QUICK_STATE_BYTES = 32_768
+_MICROPYTHON_IMPORTS = """\
+# Without the u, MicroPython would first search the flash. `const` and `micropython` need no import.
+from math import floor, ldexp
+from uarray import array
+from ustruct import unpack_from"""
+_CPYTHON_IMPORTS = """\
+import ctypes
+import os
+import platform
+from array import array
+from math import floor, ldexp
+from struct import unpack_from
+
+const = int"""
+_SHORTCUTS_NEED = """
+        self._box = array("f", _BOX)
+        self._moment = array("q", (0,))
+        self.intercept(None)"""
+_ENCODE_CATEGORIES = """
+        values = list(values)
+        for at in {places}:
+            values[at] = category_code(values[at], CATEGORIES[at])"""
 
 
 class Binding(NamedTuple):
-    """Source that defines `_State`, an array of words with the method `step_fixed`."""
+    """Source that defines the routines, and `_State`, an array with the method `step_fixed`."""
 
     imports: str
     source: str
+    has_shortcuts: bool = False  # it also converts the bits of 32-bit floats
+    prepare: str = ""  # lines for the end of `Model.__init__`
+    spare_words: int = 0  # after the state, for the kernel's own use
 
 
 def _bytes_literal(data: bytes) -> str:
@@ -38,6 +64,7 @@ def _tuple(items: Iterable[str]) -> str:
 
 
 def _state_class(method: list[str]) -> list[str]:
+    """It comes after all other machine code, which is how the emulator finds the kernel."""
     return [
         "class _State(array):",
         "    # As a method of the array, the kernel is called with no Python frame in between.",
@@ -45,25 +72,46 @@ def _state_class(method: list[str]) -> list[str]:
     ]
 
 
-def viper_binding(program: Program, word_bits: int) -> Binding:
+def _float_helper(template: str, model: Description) -> list[str]:
+    return [filled(template, model, unconverted=UNCONVERTED).rstrip(), "\n"]
+
+
+def board_routines(model: Description, word_bits: int) -> list[Routine]:
+    floats = routines.float_routines(model) if word_bits == 32 else []
+    on_states = [routines.restoration(model), routines.validation(model.program)]
+    return [*routines.query_routines(model.program), *on_states, *floats]
+
+
+def viper_binding(model: Description, word_bits: int) -> Binding:
+    program, has_shortcuts = model.program, word_bits == 32
     constants, method = viper_kernel(program, word_bits)
+    functions = []
+    for routine in board_routines(model, word_bits):
+        fields, lines = routine.viper_function(word_bits)
+        constants += [f"{name} = const({start})" for name, start in fields.items()]
+        functions += [*lines, "\n"]
+    if has_shortcuts:
+        functions += _float_helper("floats.py.in", model) + _float_helper("step_float.py.in", model)
     lines = [
         f"_TABLES = const({_bytes_literal(program.table_bytes)})",
         "# Where the fields start in the state, and the tables in _TABLES.",
-        *constants,
+        *dict.fromkeys(constants),
         "\n",
         "@micropython.viper",
         "def _suits_this_machine() -> bool:",
         "    sign_bit = 1",
         f"    return (sign_bit << 31 {'<' if word_bits == 32 else '>'} 0)"
-        " and (int(ptr8(_TABLES)) & 3 == 0)",
+        " and ((int(ptr8(_TABLES)) | int(ptr8(_START)) | int(ptr8(_BOUNDS))) & 3 == 0)",
         "\n",
         "if not _suits_this_machine():",
         f'    raise ImportError("needs {word_bits}-bit words and aligned tables: export again")',
         "\n",
+        *functions,
         *_state_class(method),
+        *["\n", "_step_fixed = _State.step_fixed"] * has_shortcuts,
     ]
-    return Binding("\nimport micropython\nfrom micropython import const", "\n".join(lines))
+    prepare = _SHORTCUTS_NEED * has_shortcuts
+    return Binding(_MICROPYTHON_IMPORTS, "\n".join(lines), has_shortcuts, prepare)
 
 
 def _data_lines(data: bytes) -> list[str]:
@@ -72,41 +120,68 @@ def _data_lines(data: bytes) -> list[str]:
     return [f"data(2, {', '.join(f'{half:#06x}' for half in row)})" for row in rows]
 
 
-def native_binding(code: bytes, tables: bytes) -> Binding:
-    """`code` is position-independent Thumb that starts with step(state, reading, tables)."""
+def _assembly(name: str, arguments: int, body: list[str]) -> list[str]:
+    registers = ", ".join(f"r{number}" for number in range(arguments))
+    return ["@micropython.asm_thumb", f"def {name}({registers}) -> int:", *indented(body)]
+
+
+def native_binding(model: Description, code: Mapping[str, bytes]) -> Binding:
+    """`code` has position-independent Thumb by name: each routine, and the two steps."""
+    arguments = {each.name: each.argument_count for each in board_routines(model, 32)}
+    lines = []
+    for name, count in {**arguments, "step_float": 3}.items():
+        body = ["bl(code)", "bl(end)", "align(4)", "label(code)", *_data_lines(code[name])]
+        lines += [*_assembly(f"_{name}", count, [*body, "label(end)"]), "\n"]
     body = [
         "align(4)",
         "bl(start)  # leaves the address of the tables, plus one, in lr",
-        *_data_lines(tables),
+        *_data_lines(model.program.table_bytes),
         "label(kernel)",
-        *_data_lines(code),
+        *_data_lines(code["step"]),
+        "label(locate)",
+        "str(r2, [r1, 8])  # with no state, tell the box in r1 where the tables are",
+        "b(end)",
         "label(start)",
         "mov(r2, lr)",
         "sub(r2, 1)",
+        "cmp(r0, 0)",
+        "beq(locate)",
         "bl(kernel)",
+        "label(end)",
     ]
-    method = ["@micropython.asm_thumb", "def step_fixed(r0, r1) -> int:", *indented(body)]
-    return Binding("\nimport micropython", "\n".join(_state_class(method)))
+    lines += _float_helper("floats.py.in", model) + _state_class(_assembly("step_fixed", 2, body))
+    prepare = _SHORTCUTS_NEED + "\n        _State.step_fixed(0, self._box)"
+    return Binding(_MICROPYTHON_IMPORTS, "\n".join(lines), True, prepare)
 
 
 def ctypes_binding(model: Description, name: str, identity: int) -> Binding:
     source = filled("ctypes.py.in", model, name=name, identity=identity)
-    return Binding("import ctypes\nimport os\nimport platform", "\n" + source.rstrip())
+    return Binding(_CPYTHON_IMPORTS, "\n" + source.rstrip())
+
+
+def _units_source(has_categories: bool) -> str:
+    for_categories = [units.category_name, units.plain_number, units.category_code]
+    functions = [units.to_fixed, units.to_ticks, *for_categories * has_categories]
+    return "\n\n".join(map(inspect.getsource, functions)).rstrip()  # type: ignore[arg-type]
 
 
 def module(model: Description, name: str, identity: int, binding: Binding) -> str:
-    def scales(each: Iterable[Scale]) -> str:
-        return _tuple(f"({exact_offset(scale.offset)}, ldexp(1, {scale.shift}))" for scale in each)
-
-    runs = state_runs(model)
-    last_series = len(model.scales) - 1
+    program, last_series = model.program, len(model.scales) - 1
+    words = program.state_words + binding.spare_words
+    places = tuple(at for at, each in enumerate(model.inputs) if each.categories)
     return filled(
         "module.py.in",
         model,
         banner="\n".join(f"# {line}" for line in banner(model, name, identity)),
         imports=binding.imports,
         kernel=binding.source,
+        prepare=binding.prepare,
+        shortcuts=filled("shortcuts.py.in", model) * binding.has_shortcuts,
+        units=_units_source(bool(places)),
+        encode=_ENCODE_CATEGORIES.format(places=places) * bool(places),
         identity=identity,
+        start_crc=zlib.crc32(model.state.tobytes()),
+        layout=schema_text(program.schema).encode(),
         task=ascii(model.task),
         target=ascii(model.target),
         inputs=ascii(tuple(each.name for each in model.inputs)),
@@ -116,12 +191,20 @@ def module(model: Description, name: str, identity: int, binding: Binding) -> st
         series_at=frame.SERIES_AT,
         time_at=frame.TIME_AT,
         inputs_at=frame.INPUTS_AT,
-        outputs_at=frame.INPUTS_AT + len(model.inputs),
-        output_words=frame.FORECAST + 3 * model.horizon,
+        outputs_at=model.outputs.start,
+        output_words=len(model.outputs),
+        forecast_at=model.outputs[frame.FORECAST],
+        input_count=len(model.inputs),
+        series_count=len(model.scales),
         status_names=ascii(frame.STATUS_NAMES),
-        selected=f"min(max(self.words[SERIES_AT], 0), {last_series})" if last_series else "0",
-        series_scales=scales(model.scales),
-        input_scales=scales(each.scale for each in model.inputs),
-        start=_tuple(f"({at}, {_bytes_literal(words.tobytes())}, {n})" for at, words, n in runs),
-        bounds=_bytes_literal(np.array(checked_bounds(model.program), np.int32).tobytes()),
+        selected="_selected(self.words)" if last_series else "0",
+        above=queries.ABOVE,
+        below=queries.BELOW,
+        certain=queries.CERTAIN,
+        scales=_bytes_literal(routines.box_bytes(model)),
+        scales_at=routines.SCALES_AT,
+        scale_bytes=struct.calcsize(routines.SCALE_FORMAT),
+        blank=f"bytes({4 * words})" if 4 * words <= _QUICK_STATE_BYTES else f"range({words})",
+        start=_bytes_literal(routines.restoration(model).machine.table_bytes),
+        bounds=_bytes_literal(routines.validation(program).machine.table_bytes),
     )

@@ -69,10 +69,12 @@ def decode(table: ptr16, at: int, line: ptr16, payload: ptr8) -> int:
 
 
 @micropython.viper
-def encode(table: ptr16, at: int, line: ptr16, payload: ptr8) -> int:
-    """Write `at` bytes as a frame into `line`, which already starts with ":" and the letter."""
+def encode(table: ptr16, at: int, line: ptr16, payload: ptr8, crc: int) -> int:
+    """Write `at` bytes as a frame into `line`, which already starts with ":" and the letter.
+
+    `crc` is the letter's code times 256; or, to go on with a frame, what the last call returned.
+    """
     end = at
-    crc = line[0] & 0xFF00
     at = 0
     while at < end:
         first = payload[at]
@@ -85,4 +87,4 @@ def encode(table: ptr16, at: int, line: ptr16, payload: ptr8) -> int:
     line[at + 1] = table[crc & 255]
     line[at + 2] = table[crc >> 8]
     line[at + 3] = 0x0A3B  # ";\n"
-    return 0
+    return crc

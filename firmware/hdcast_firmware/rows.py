@@ -21,6 +21,8 @@ _LIMIT = const(0x1FFFFFFF)
 _TIME_WRAP = const(604_800_000)
 
 _TIME_WORD = const(2)  # of a request: sequence; frozen and series; time; inputs; reading
+_PIECE_BITS = const(8)  # a longer reply goes out in pieces; whole, it could take 37 KB of RAM
+_PIECE_WORDS = const(1 << _PIECE_BITS)
 _LINES_A_TICK = const(64)
 _BRIEF_MS = const(20)  # too short for mpremote to have taken over the port
 _IDLE_MS = const(1000)
@@ -41,8 +43,15 @@ class Rows:
         self.request = bytearray(self.request_bytes + 4)
         self.line = bytearray(frames.line_size(self.request_bytes))
         self.line_start, self.line_rest = memoryview(self.line)[:2], memoryview(self.line)[2:]
-        self.reply = bytearray(4 + 4 * self.module.OUTPUT_WORDS)
+        words = 1 + self.module.OUTPUT_WORDS
+        self.reply = bytearray(4 * min(words, _PIECE_WORDS))
         self.reply_line = bytearray(frames.line_size(len(self.reply)))
+        # What to send of each piece: only the first has the letter, and only the last a checksum.
+        self.pieces = []
+        for done in range(0, words, _PIECE_WORDS):
+            left = words - done
+            end = frames.line_size(4 * left) if left <= _PIECE_WORDS else 2 + 8 * _PIECE_WORDS
+            self.pieces.append(memoryview(self.reply_line)[2 if done else 0 : end])
 
     @micropython.viper
     def serve(self, letter: int, crc: int, keep_reading: bool) -> int:
@@ -55,7 +64,7 @@ class Rows:
         decode, decoding = frames.decode, frames.DECODING
         encode, encoding = frames.encode, frames.ENCODING
         line, line_start, line_rest = self.line, self.line_start, self.line_rest
-        request, reply, reply_line = self.request, self.reply, self.reply_line
+        request, reply, reply_line, pieces = self.request, self.reply, self.reply_line, self.pieces
         module, step = self.module, self.model.step_fixed
         state, ledger = ptr32(self.model.words), ptr32(self.ledger)
         text, outputs = ptr8(line), ptr32(reply)
@@ -63,11 +72,12 @@ class Rows:
         request_bytes, line_bytes = int(self.request_bytes), int(len(line))  # noqa: RUF046
         frozen_at, series_at = int(module.FROZEN_AT), int(module.SERIES_AT)
         time_at, inputs_at = int(module.TIME_AT), int(module.INPUTS_AT)
-        before_outputs, output_words = int(module.OUTPUTS_AT) - 1, int(module.OUTPUT_WORDS)
+        before_outputs, reply_words = int(module.OUTPUTS_AT) - 1, int(module.OUTPUT_WORDS) + 1
         series_count = int(max(len(module.SERIES), 1))
         missing = int(module.MISSING)
         reading_word = (request_bytes >> 2) - 1
-        ptr16(reply_line)[0] = 0x3A | (letter | int(protocol.LOWER_CASE)) << 8
+        reply_letter = (letter | int(protocol.LOWER_CASE)) << 8
+        ptr16(reply_line)[0] = 0x3A | reply_letter
         value = 0
         while True:
             sequence = words[0]
@@ -94,13 +104,18 @@ class Rows:
             elif sequence != ledger[_SEQUENCE] or crc != ledger[_FRAME_CRC]:
                 return -_OUT_OF_SEQUENCE
             # The outputs are part of the state, so a repeated row gets the same reply.
-            outputs[0] = sequence
-            at = output_words
-            while at:
-                outputs[at] = state[before_outputs + at]
-                at -= 1
-            encode(encoding, 4 + 4 * output_words, reply_line, reply)
-            write(reply_line)
+            done, checksum = 0, reply_letter
+            while done < reply_words:
+                count = reply_words - done
+                at = count = count if count < _PIECE_WORDS else _PIECE_WORDS
+                while at:
+                    at -= 1
+                    outputs[at] = state[before_outputs + done + at]
+                if not done:
+                    outputs[0] = sequence
+                checksum = int(encode(encoding, 4 * count, reply_line, reply, checksum))
+                write(pieces[done >> _PIECE_BITS])
+                done += count
             if sequence & _LINES_A_TICK - 1 == 0:
                 self.tick()
             if not keep_reading:

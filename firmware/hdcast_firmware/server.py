@@ -65,7 +65,8 @@ class Server:
                 raise ValueError("this may be a piece of a broken frame; if not, send it again")
             if min(line.replace(b"\t", b" ")) < 0x20:
                 raise ValueError("a line may not hold control characters")
-            self.say(typed.answer(self._session, line.decode()))
+            for piece in typed.answer(self._session, line.decode()):
+                self._port.write(piece.encode())
         except UnicodeError:
             self.say("error: not UTF-8 text; check the baud rate")
         except ValueError as error:
@@ -102,5 +103,5 @@ class Server:
     def _reply(self, letter: int, payload: bytearray) -> None:
         line = bytearray(frames.line_size(len(payload)))
         line[0], line[1] = _COLON, letter
-        frames.encode(frames.ENCODING, len(payload), line, payload)
+        frames.encode(frames.ENCODING, len(payload), line, payload, letter << 8)
         self._port.write(line)

@@ -6,24 +6,37 @@ from hdcast_firmware.session import Session
 from hdcast_firmware.store import FROZEN, SEQUENCE
 
 if sys.implementation.name != "micropython":
+    from collections.abc import Iterable
     from typing import Any
 
 _MISSING_WORDS = ("?", "nan", "na", "none", "missing")
+_PIECE_VALUES = 64
 _LARGEST = 1e38  # about what a board's float holds
-_TIME_WRAP = 604_800_000
 _DAYS_BEFORE_MONTH = (0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365)
 
 
-def answer(session: Session, line: str) -> str:
-    """Carry out a line. A mistake raises ValueError and changes nothing."""
+def answer(session: Session, line: str) -> "Iterable[str]":
+    """Carry out a line, and return its reply in pieces, since a forecast can be long.
+
+    A mistake raises ValueError and changes nothing.
+    """
     words = _split(line)
-    command = " ".join(words).lower()
-    store = session.store
     session.quit_trial()
+    reply = _command(session, words) if words and words[0].isalpha() else None
+    if reply:
+        return (reply + "\r\n",)
+    _step(session, words)
+    return _forecast(session.module, session.model)
+
+
+def _command(session: Session, words: "list[str]") -> "str | None":
+    command, store = " ".join(words).lower(), session.store
     if command == "help":
         return _help(session.module)
     if command == "status":
         return _status(session)
+    if words[0].lower() == "chance":
+        return _chance(session, words[1:])
     if command in ("freeze", "learn"):
         store.changed()
         store.ledger[FROZEN] = int(command == "freeze")
@@ -34,7 +47,7 @@ def answer(session: Session, line: str) -> str:
         if not (session.save() if command == "save" else session.reset()):
             raise ValueError(f"not saved: {store.problem}")
         return "ok saved" if command == "save" else "ok reset"
-    return _step(session, words)
+    return None
 
 
 def _split(line: str) -> "list[str]":
@@ -54,7 +67,7 @@ def _help(module: "Any") -> str:
         usage += " series=NAME"
     if module.TICKS_PER_SECOND:
         usage += " [time=2030-01-31T12:00]"
-    return f"ok send {usage} with ? for a missing value, or: status freeze learn save reset"
+    return f"ok send {usage} with ? for a missing value, or: chance status freeze learn save reset"
 
 
 def _status(session: Session) -> str:
@@ -67,7 +80,22 @@ def _status(session: Session) -> str:
     )
 
 
-def _step(session: Session, words: "list[str]") -> str:
+def _chance(session: Session, words: "list[str]") -> str:
+    named = {}
+    for word in words:
+        name, _, value = word.lower().partition("=")
+        if name in ("above", "below", "within") and value:
+            named[name] = _number(value)
+    if not words or len(named) != len(words):
+        raise ValueError("write it as: chance below=0 within=6, or with above=")
+    return "chance=" + _rounded(session.model.chance(**named))
+
+
+def _rounded(value: "float | None") -> str:
+    return "?" if value is None else f"{value:.3f}"
+
+
+def _step(session: Session, words: "list[str]") -> None:
     module, model = session.module, session.model
     values = [word for word in words if "=" not in word]
     named = dict([word.split("=", 1) for word in words if "=" in word])
@@ -77,7 +105,7 @@ def _step(session: Session, words: "list[str]") -> str:
     time = named.pop("time", None)
     series = named.pop("series", None)
     inputs = _inputs(module, values[1:], named)
-    ticks = module.MISSING if time is None else _ticks(time, module.TICKS_PER_SECOND)
+    ticks = module.MISSING if time is None else _ticks(module, time)
     if series not in (module.SERIES or (None,)):
         if not module.SERIES:
             raise ValueError("this model has only one series; leave out series=")
@@ -87,7 +115,6 @@ def _step(session: Session, words: "list[str]") -> str:
     model.freeze(bool(session.store.ledger[FROZEN]))
     model.words[module.TIME_AT] = ticks
     model.step(reading, inputs, None, series)
-    return _forecast(module, model)
 
 
 def _inputs(module: "Any", in_order: "list[str]", named: "dict[str, str]") -> "list[Any]":
@@ -111,16 +138,21 @@ def _number(text: str) -> "float | None":
         try:
             number = float(text)
             if abs(number) < _LARGEST:
-                return number
+                # As an int, a meter's count keeps the digits that a board's float would lose.
+                return int(text) if text.isdigit() else number
         except ValueError:
             pass
     raise ValueError("not a reading or a command; try: help")
 
 
-def _ticks(text: str, ticks_per_second: int) -> int:
-    """In integers throughout, because a board's floats cannot hold a time."""
-    if not ticks_per_second:
+def _ticks(module: "Any", text: str) -> "Any":
+    if not module.TICKS_PER_SECOND:
         raise ValueError("this model takes no time; leave out time=")
+    return module.to_ticks(_milliseconds(text), module.TICKS_PER_SECOND)
+
+
+def _milliseconds(text: str) -> int:
+    """In integers throughout, because a board's floats cannot hold a time."""
     whole, _, fraction = text.partition(".")
     fields = whole.replace("T", "-").replace(" ", "-").replace(":", "-").split("-")
     digits = all(field.isdigit() for field in fields) and (fraction + "0").isdigit()
@@ -131,8 +163,7 @@ def _ticks(text: str, ticks_per_second: int) -> int:
         seconds = _seconds(*([int(field) for field in fields] + [0, 0, 0])[:6])
     if seconds is None:
         raise ValueError("write local time as time=2030-01-31T12:00:00, or as seconds since 1970")
-    milliseconds = 1000 * seconds + int((fraction + "000")[:3])
-    return (milliseconds * ticks_per_second + 500) // 1000 % _TIME_WRAP
+    return 1000 * seconds + int((fraction + "000")[:3])
 
 
 def _seconds(year: int, month: int, day: int, hour: int, minute: int, second: int) -> "int | None":
@@ -147,12 +178,17 @@ def _seconds(year: int, month: int, day: int, hour: int, minute: int, second: in
     return ((days * 24 + hour) * 60 + minute) * 60 + second
 
 
-def _forecast(module: "Any", model: "Any") -> str:
-    steps = range(1, module.HORIZON + 1)
-    columns = [[model.forecast(ahead) for ahead in steps]]
-    intervals = [model.interval(ahead) for ahead in steps]
-    columns += [[ends[side] for ends in intervals] for side in (0, 1)]
-    forecast, low, high = [
-        ",".join(["?" if value is None else str(value) for value in column]) for column in columns
-    ]
-    return f"forecast={forecast} low={low} high={high} status={'+'.join(model.status()) or 'ok'}"
+def _forecast(module: "Any", model: "Any") -> "Iterable[str]":
+    horizon, convert, text = module.HORIZON, model.from_fixed, ""
+    first = module.OUTPUTS_AT + module.OUTPUT_WORDS - 3 * horizon
+    for label in ("forecast=", " low=", " high="):
+        stop = first + horizon
+        while first < stop:
+            words = model.words[first : min(first + _PIECE_VALUES, stop)]
+            first += len(words)
+            text += label + ",".join(map(str, map(convert, words))).replace("None", "?")
+            label = ","
+            if len(text) > 4 * _PIECE_VALUES:
+                yield text
+                text = ""
+    yield f"{text} status={'+'.join(model.status()) or 'ok'}\r\n"

@@ -98,16 +98,29 @@ def save(model: Model, path: PathLike) -> None:
 
 
 def predict(
-    model: Model | PathLike, data: Any, *, frozen: bool = False, on: str = "sim", **reading: Any
+    model: Model | PathLike,
+    data: Any,
+    *,
+    frozen: bool = False,
+    on: str = "sim",
+    above: float | None = None,
+    below: float | None = None,
+    within: int | None = None,
+    **reading: Any,
 ) -> "pd.DataFrame":
-    """A row for each row of `data`, with what was predicted before its reading was seen."""
+    """A row for each row of `data`, with what was predicted before its reading was seen.
+
+    `above` or `below` adds the chance that one of the next `within` readings passes that value.
+    """
     from hdcast.deploy.targets import open_target
-    from hdcast.run import predicting
+    from hdcast.run import predicting, queries
 
     model = load(model)
+    asked = queries.optional_question(model, above, below, within)
     logs = sources.stream_for(model, data, reading, silent)
     with open_target(model, on) as target:
-        table = predicting.table(model, predicting.predict_blocks(model, logs, frozen, target))
+        blocks = predicting.predict_blocks(model, logs, frozen, target)
+        table = predicting.table(model, blocks, asked)
     if hasattr(data, "iloc"):
         table.index = data.index
     return table

@@ -1,8 +1,10 @@
 """A model that learns one reading at a time, with river's interface."""
 
+import ctypes
 import datetime
 from collections.abc import Mapping
-from math import floor, ldexp
+from functools import cached_property
+from math import ldexp
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -11,19 +13,20 @@ import numpy as np
 from hdcast import api
 from hdcast.errors import HdcastError
 from hdcast.files import PathLike
-from hdcast.model import Model, Scale, category_name, to_ticks
+from hdcast.model import Model, Scale
 from hdcast.model.outputs import forecast_columns, status_text
+from hdcast.run import queries
 from hdcast.run.simulator import Simulator
+from hdcast_codegen.units import category_code, to_fixed, to_ticks
 from hdcast_firmware.kernel.frame import (
     FORECAST,
     FROZEN_AT,
-    INPUTS_AT,
-    LIMIT,
     MISSING,
     SERIES_AT,
     STATUS,
     TIME_AT,
 )
+from hdcast_firmware.kernel.queries import CERTAIN
 
 Moment = datetime.datetime | np.datetime64 | str | float
 Inputs = Mapping[str, Any]
@@ -37,11 +40,10 @@ class Forecaster:
         self._simulator = Simulator(model)
         self._step = self._simulator.step_fixed
         self._words = self._simulator.words.data  # a memoryview indexes far faster than an array
-        self._outputs_at = INPUTS_AT + len(model.inputs)
+        self._outputs_at = model.outputs.start
         self._forecast_at = self._outputs_at + FORECAST
         self._horizon = model.horizon
         self._series = {name: index for index, name in enumerate(model.series)}
-        self._categories = [{n: at for at, n in enumerate(i.categories)} for i in model.inputs]
         self._select(min(max(self._words[SERIES_AT], 0), len(model.scales) - 1))
         self.frozen = frozen
 
@@ -121,6 +123,18 @@ class Forecaster:
         _, low, high = (self._output(column) for column in forecast_columns(self._horizon, ahead))
         return low, high
 
+    def chance(
+        self, above: float | None = None, below: float | None = None, within: int | None = None
+    ) -> float | None:
+        """The probability that one of the next `within` readings is above, or below, a value.
+
+        `within` is the model's horizon, unless it is given as less. None while there is no history.
+        """
+        asked = queries.question(self._model, above, below, within)
+        threshold = _fixed(asked.threshold, self._scale)
+        chance = self._queries.chance(self._outputs, threshold, asked.side, asked.within)
+        return None if chance == MISSING else chance / CERTAIN
+
     def predict_one(self, x: Inputs) -> float | None:
         """For a regression model, the target for these inputs."""
         if self._model.task != "regress":
@@ -130,6 +144,14 @@ class Forecaster:
 
     def __reduce__(self) -> tuple[type, tuple[Model, bool]]:
         return type(self), (self.model, self.frozen)
+
+    @cached_property
+    def _queries(self) -> ctypes.CDLL:
+        return queries.compiled(self._model)
+
+    @cached_property
+    def _outputs(self) -> ctypes.c_void_p:
+        return self._simulator.words[self._outputs_at :].ctypes.data_as(ctypes.c_void_p)
 
     def _output(self, column: int) -> float | None:
         word = self._words[self._outputs_at + column]
@@ -150,10 +172,10 @@ class Forecaster:
 
     def _fixed_inputs(self, x: Inputs) -> list[int]:
         words = []
-        for source, categories in zip(self._model.inputs, self._categories, strict=True):
+        for source in self._model.inputs:
             value = x.get(source.name)
-            if categories and value is not None:
-                value = categories.get(category_name(value))
+            if source.categories:
+                value = category_code(value, source.categories)
             words.append(_fixed(value, source.scale))
         return words
 
@@ -167,19 +189,14 @@ class Forecaster:
             raise HdcastError(
                 f"{time!r} is not a time; give a datetime, ISO text or seconds since 1970"
             ) from None
-        return int(to_ticks(ms, ticks_per_second))
+        return int(to_ticks(int(ms), ticks_per_second))
 
 
 def _fixed(value: Any, scale: Scale) -> int:
-    """`Scale.to_fixed` for one value, which NumPy would make twenty times slower."""
     try:
-        word = floor(ldexp(float(value) - scale.offset, scale.shift) + 0.5)
+        return to_fixed(None if value is None else float(value), scale.offset, scale.shift)
     except (TypeError, ValueError, OverflowError):
-        try:
-            return int(scale.to_fixed(np.nan if value is None else float(value)))
-        except (TypeError, ValueError, OverflowError):
-            raise HdcastError(f"{value!r} is not a number; give None if it is missing") from None
-    return word if -LIMIT <= word <= LIMIT else LIMIT if word > 0 else -LIMIT
+        raise HdcastError(f"{value!r} is not a number; give None if it is missing") from None
 
 
 def _wall_clock_ms(time: Moment, timezone: str | None) -> Any:

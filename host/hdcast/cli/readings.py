@@ -12,9 +12,21 @@ from hdcast.cli import options, terminal
 @options.model
 @options.data
 @options.frozen
+@click.option("--above", type=float, metavar="X", help="Add the chance of a reading above X.")
+@click.option("--below", type=float, metavar="X", help="Add the chance of a reading below X.")
+@click.option("--within", type=int, metavar="N", help="In the next N steps (default: the horizon).")
 @options.on("sim")
 @options.reading
-def predict(model: str, data: str, frozen: bool, on: str, **reading: Any) -> None:
+def predict(
+    model: str,
+    data: str,
+    frozen: bool,
+    above: float | None,
+    below: float | None,
+    within: int | None,
+    on: str,
+    **reading: Any,
+) -> None:
     """Print CSV with a prediction for each row of DATA.
 
     Each prediction is made before the row's reading is seen. DATA may be -, for live lines on
@@ -25,16 +37,17 @@ def predict(model: str, data: str, frozen: bool, on: str, **reading: Any) -> Non
     from hdcast.logs import sources
     from hdcast.model import overwriting
     from hdcast.progress import silent
-    from hdcast.run import predicting
+    from hdcast.run import predicting, queries
 
     overwriting.guard_stream(sys.stdout, data, model)
     loaded = api.load(model)
+    asked = queries.optional_question(loaded, above, below, within)
     logs = sources.stream_for(loaded, data, options.given(reading), terminal.note)
     # Rows that scroll past, or that arrive live, are progress enough.
     progress = silent if sys.stdout.isatty() or data == "-" else terminal.progress
     with open_target(loaded, on) as target:
         blocks = predicting.predict_blocks(loaded, logs, frozen, target, progress)
-        for text in predicting.csv_text(loaded, blocks):
+        for text in predicting.csv_text(loaded, blocks, asked):
             sys.stdout.buffer.write(text)
             sys.stdout.buffer.flush()
 

@@ -1,10 +1,10 @@
 """A model as a module, a header or a library."""
 
-import io
 import keyword
 import re
 import sys
 
+from hdcast.compile.thumb import machine_code
 from hdcast.compile.toolchain import compile_c, compile_mpy
 from hdcast.errors import HdcastError
 from hdcast.model import Model
@@ -12,27 +12,13 @@ from hdcast.model.limits import MAX_NAME_LENGTH
 from hdcast_boards import Board
 from hdcast_codegen import c_header as c_header_text
 from hdcast_codegen import python_module
-from hdcast_codegen.generate import c_kernel
+from hdcast_codegen.description import filled
 
 # Modules that a model of the same name would hide, or be hidden by, on a board.
 BOARD_MODULES = frozenset(
     "boot main machine micropython network rp2 bluetooth framebuf neopixel onewire dht ds18x20 vfs "
     "uctypes deflate cryptolib btree mip ntptime requests".split()
 )
-# Otherwise clang turns the loop over skipped periods into a call of its division routine.
-NO_DIVISION = ("-mllvm", "-replexitval=never")
-# One section, with the entry first and nothing that depends on where it is loaded.
-NATIVE_FLAGS = (
-    *("-target", "thumb-freestanding-eabi", "-mcpu=cortex_m0plus", "-O2", "-g0", "-c"),
-    *("-ffreestanding", "-fno-function-sections", "-fno-jump-tables", "-fno-unwind-tables"),
-    *NO_DIVISION,
-)
-NATIVE_ENTRY = """
-int32_t step(model_state *state, int32_t reading, const model_tables_type *tables)
-{
-    return model_kernel(state, tables, reading);
-}
-"""
 
 
 def check_name(name: str) -> str:
@@ -57,11 +43,7 @@ def library_source(model: Model, name: str) -> str:
 
     The identity in its symbol keeps a module from running with another model's library.
     """
-    return (
-        f"{c_header(model, name)}\n"
-        f"int32_t {name}_library_step_{model.identity}({name}_state *state, int32_t reading)\n"
-        f"{{\n    return {name}_step_fixed(state, reading);\n}}\n"
-    )
+    return c_header(model, name) + filled("library.c.in", model, name=name, identity=model.identity)
 
 
 def shared_library(model: Model, name: str, board: Board | None) -> bytes:
@@ -73,26 +55,14 @@ def shared_library(model: Model, name: str, board: Board | None) -> bytes:
     return compile_c(library_source(model, name), flags)
 
 
-def _machine_code(model: Model) -> bytes:
-    """Thumb code for step(state, reading, tables) that runs wherever it is put."""
-    from elftools.elf.elffile import ELFFile
-
-    source = "#include <stdint.h>\n" + c_kernel(model.program, "model") + NATIVE_ENTRY
-    built = ELFFile(io.BytesIO(compile_c(source, NATIVE_FLAGS)))
-    code = built.get_section_by_name(".text")
-    if code is None or built.get_section_by_name(".rel.text"):
-        raise HdcastError("this model's machine code is not self-contained; use --format viper")
-    return code.data()
-
-
 def module_source(model: Model, name: str, board: Board, form: str) -> str:
     check_name(name)
     if form == "ctypes":
         binding = python_module.ctypes_binding(model, name, model.identity)
     elif form == "viper":
-        binding = python_module.viper_binding(model.program, board.word_bits)
+        binding = python_module.viper_binding(model, board.word_bits)
     elif board.runs_native:
-        binding = python_module.native_binding(_machine_code(model), model.program.table_bytes)
+        binding = python_module.native_binding(model, machine_code(model))
     else:
         raise HdcastError(f"native code is for ARM boards, not {board.title}; use --format viper")
     return python_module.module(model, name, model.identity, binding)

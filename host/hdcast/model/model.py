@@ -15,13 +15,13 @@ from hdcast.errors import HdcastError
 from hdcast.model.summary import Summary
 from hdcast_codegen.description import Description, Input, to_fixed
 from hdcast_codegen.program import Words
+from hdcast_codegen.units import category_code, to_ticks
 from hdcast_firmware.kernel.frame import (
     FROZEN_AT,
     INPUTS_AT,
     MISSING,
     SERIES_AT,
     TIME_AT,
-    TIME_WRAP,
 )
 
 
@@ -40,31 +40,18 @@ class Readings(Protocol):
     def inputs(self) -> Mapping[str, NDArray[Any]]: ...
 
 
-def category_name(value: object) -> str:
-    """The spelling under which a category is stored, on the host and the board alike."""
-    if isinstance(value, float):
-        return f"{value:g}"
-    return str(value).strip().encode().lower().decode()  # MicroPython lowers only ASCII
-
-
 def input_numbers(each: Input, values: NDArray[Any]) -> NDArray[np.float64]:
     """A column as numbers: a category's place, or NaN for one never seen in training."""
     if each.categories:
-        places = {name: float(place) for place, name in enumerate(each.categories)}
         cells = values.tolist()
-        found = {cell: places.get(category_name(cell), np.nan) for cell in set(cells) - {None}}
-        return np.array([found.get(cell, np.nan) for cell in cells], float)
+        codes = {cell: category_code(cell, each.categories) for cell in set(cells)}
+        return np.array([codes.get(cell) for cell in cells], float)
     try:
         return values.astype(float)
     except ValueError:
         raise HdcastError(
             f"the input {each.name!r} holds text, but held numbers in training; check the column"
         ) from None
-
-
-def to_ticks(time_ms: NDArray[np.int64], ticks_per_second: int) -> Words:
-    tick_ms = 1000 // ticks_per_second
-    return ((time_ms + tick_ms // 2) // tick_ms % TIME_WRAP).astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,7 +138,7 @@ class Model(Description):
 
     def rows(self, log: Readings, frozen: bool = False) -> Words:
         """The kernel's input for each entry: frozen, series, time, the inputs, the reading."""
-        rows = np.empty((len(log.target), INPUTS_AT + len(self.inputs) + 1), np.int32)
+        rows = np.empty((len(log.target), self.outputs.start + 1), np.int32)
         series = self.series_indices(log)
         ticks_per_second = self.program.shape.ticks_per_second
         rows[:, FROZEN_AT] = frozen

@@ -15,6 +15,8 @@ from hdcast.logs import Log
 from hdcast.model import Model
 from hdcast.model.outputs import forecast_columns, output_names, status_text
 from hdcast.progress import Progress, silent
+from hdcast.run import queries
+from hdcast.run.queries import Question
 from hdcast.run.target import Target, run_in_batches
 from hdcast_codegen.program import Words
 from hdcast_firmware.kernel.frame import HIGH, LOW, MISSING, PREDICTION, SERIES_AT, STATUS
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 _BLOCK_WORDS = 1 << 18
 _STATUS_FIELD = 3
+_ANSWER_DECIMALS = 4
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Block:
 
     outputs: Words  # [row, group, word]; all MISSING for a row that the reader skipped
     series: Words  # [row, group]
+    readings: Words  # [row, group]
     group_names: tuple[str, ...]  # () unless wide
 
 
@@ -44,11 +48,11 @@ def predict_blocks(
         names = log.series_names if log.wide else ()
         groups = len(names) or 1
         shape = (len(log.rows), groups)
-        outputs = np.full((*shape, len(output_names(model.horizon))), MISSING, np.int32)
-        series = np.zeros(shape, np.int32)
+        outputs = np.full((*shape, len(model.outputs)), MISSING, np.int32)
+        series, readings = np.zeros(shape, np.int32), np.full(shape, MISSING, np.int32)
         row = log.row - log.rows.start
         group = log.series if log.wide else np.zeros(len(log), np.int32)
-        series[row, group] = rows[:, SERIES_AT]
+        series[row, group], readings[row, group] = rows[:, SERIES_AT], rows[:, -1]
         # After k entries have run, every row above complete[k] is finished.
         complete = np.minimum.accumulate(np.append(row, shape[0])[::-1])[::-1]
         block_rows = max(1, _BLOCK_WORDS // math.prod(outputs.shape[1:]))
@@ -59,41 +63,56 @@ def predict_blocks(
             ready = int(complete[batch.stop])
             for first in range(sent, ready, block_rows):
                 block = slice(first, min(first + block_rows, ready))
-                yield Block(outputs[block], series[block], names)
+                yield Block(outputs[block], series[block], readings[block], names)
             sent = ready
             progress(f"predicted {log.rows.start + batch.stop // groups:,} rows")
 
 
-def csv_text(model: Model, blocks: Iterable[Block]) -> Iterator[bytes]:
+def csv_text(
+    model: Model, blocks: Iterable[Block], asked: Question | None = None
+) -> Iterator[bytes]:
     """The blocks as CSV. The text does not depend on where one block ends and the next begins."""
     # The fewest decimals that tell neighbouring fixed-point values apart.
     decimals = np.ceil([scale.shift * math.log10(2) for scale in model.scales])
     units = 10.0 ** np.clip(decimals, 0, 300)
     for index, block in enumerate(blocks):
         if index == 0:
-            yield _header(_column_names(model, block.group_names))
+            yield _header(_column_names(model, block.group_names, asked))
         unit = units[block.series][..., None]
         values = np.rint(_values(model, block) * unit) / unit + 0.0  # adding 0.0 turns -0.0 to 0.0
         lines = pl.DataFrame(values.reshape(block.series.size, -1), orient="row", nan_to_null=True)
         texts, codes = _statuses(block.outputs[:, :, STATUS])
         lines.insert_column(_STATUS_FIELD, pl.Series("status", texts).gather(codes.ravel()))
-        text = io.BytesIO()
-        lines.write_csv(text, include_header=False)
-        if block.group_names:
-            # Joining a line for each group is far quicker than writing thousands of columns.
-            characters = np.frombuffer(text.getbuffer(), np.uint8)
-            ends = np.flatnonzero(characters == ord("\n")).reshape(block.series.shape)
-            characters[ends[:, :-1]] = ord(",")
-        yield text.getvalue()
+        answers = np.round(_answers(model, block, asked), _ANSWER_DECIMALS) + 0.0
+        tails = pl.DataFrame(answers.reshape(block.series.size, -1), orient="row", nan_to_null=True)
+        if len(block.group_names) <= 1:
+            yield _lines(lines.hstack(tails.rename(lambda name: f"tail_{name}")), 1)
+        else:
+            parts = (_lines(part, len(block.group_names)).splitlines() for part in (lines, tails))
+            yield b"".join(b"%b,%b\n" % pair for pair in zip(*parts, strict=True))
 
 
-def table(model: Model, blocks: Iterable[Block]) -> "pd.DataFrame":
+def _lines(frame: pl.DataFrame, groups: int) -> bytes:
+    """Joining a line for each group is far quicker than writing thousands of columns."""
+    text = io.BytesIO()
+    frame.write_csv(text, include_header=False)
+    if groups > 1:
+        characters = np.frombuffer(text.getbuffer(), np.uint8)
+        ends = np.flatnonzero(characters == ord("\n")).reshape(-1, groups)
+        characters[ends[:, :-1]] = ord(",")
+    return text.getvalue()
+
+
+def table(model: Model, blocks: Iterable[Block], asked: Question | None = None) -> "pd.DataFrame":
     """The blocks as a DataFrame with the CSV's columns."""
     import pandas as pd
 
     # Block by block, since converting all at once takes several times the table's memory.
-    parts = [(_values(model, b), b.outputs[:, :, STATUS].copy(), b.group_names) for b in blocks]
-    value_parts, status_parts, (group_names, *_) = zip(*parts, strict=True)
+    parts = [
+        (_values(model, b), b.outputs[..., STATUS].copy(), _answers(model, b, asked), b.group_names)
+        for b in blocks
+    ]
+    value_parts, status_parts, answer_parts, (group_names, *_) = zip(*parts, strict=True)
     values = np.concatenate(value_parts)
     texts, codes = _statuses(np.concatenate(status_parts))
     status_type = pd.CategoricalDtype(texts)
@@ -102,7 +121,9 @@ def table(model: Model, blocks: Iterable[Block]) -> "pd.DataFrame":
         fields: list[Any] = list(values[:, group].T)
         fields.insert(_STATUS_FIELD, pd.Categorical.from_codes(codes[:, group], dtype=status_type))
         columns += fields
-    names = _column_names(model, group_names)
+    answers = np.concatenate(answer_parts)
+    columns += [column for group in range(codes.shape[1]) for column in answers[:, group].T]
+    names = _column_names(model, group_names, asked)
     return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
 
 
@@ -112,12 +133,21 @@ def _value_words(model: Model) -> list[int]:
     return [PREDICTION, LOW, HIGH, *later]
 
 
-def _column_names(model: Model, group_names: tuple[str, ...]) -> list[str]:
+def _column_names(model: Model, group_names: tuple[str, ...], asked: Question | None) -> list[str]:
+    """Answers follow every group's other columns, whose places programs may rely on."""
     words = _value_words(model)
     words.insert(_STATUS_FIELD, STATUS)
     names = output_names(model.horizon)
     prefixes = [f"{group}:" for group in group_names] or [""]
-    return [prefix + names[word] for prefix in prefixes for word in words]
+    parts = [names[word] for word in words], ["surprise", "chance"] if asked else ["surprise"]
+    return [prefix + name for part in parts for prefix in prefixes for name in part]
+
+
+def _answers(model: Model, block: Block, asked: Question | None) -> NDArray[np.float64]:
+    columns = [queries.surprises(model, block.outputs, block.readings)]
+    if asked:
+        columns.append(queries.chances(model, block.outputs, block.series, asked))
+    return np.stack(columns, axis=-1)
 
 
 def _values(model: Model, block: Block) -> NDArray[np.float64]:

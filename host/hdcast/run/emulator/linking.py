@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from elftools.elf.elffile import ELFFile
 
-from hdcast.compile.code import NO_DIVISION, c_header, module_binary
+from hdcast.compile.code import c_header, module_binary
+from hdcast.compile.thumb import NO_DIVISION
 from hdcast.compile.toolchain import compile_c
 from hdcast.model import Model
 from hdcast.run.emulator.chip import FLASH_START
@@ -46,7 +47,7 @@ def link_kernel(model: Model, board: Board, form: str) -> Linked:
         return link_c(c_header(model, NAME) + _C_ENTRY, board)
     module = read_mpy(module_binary(model, NAME, board, form))
     if form == "native":
-        return Linked({KERNEL_AT: module.largest(Kind.ASSEMBLY)}, KERNEL_AT | _THUMB)
+        return Linked({KERNEL_AT: module.last(Kind.ASSEMBLY)}, KERNEL_AT | _THUMB)
     return _link_viper(module)
 
 
@@ -96,5 +97,5 @@ def _link_viper(module: CompiledModule) -> Linked:
     ]
     context = place_words(0, 0, 0, place_words(*constants))
     function_object = place_words(0, context)
-    entry = place(module.largest(Kind.VIPER)) | _THUMB
+    entry = place(module.last(Kind.VIPER)) | _THUMB
     return Linked({KERNEL_AT: bytes(memory)}, entry, function_object)

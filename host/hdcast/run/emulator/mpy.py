@@ -35,8 +35,8 @@ class CompiledModule:
     constants: list[Constant] = field(default_factory=list)
     functions: list[tuple[Kind, bytes]] = field(default_factory=list)
 
-    def largest(self, kind: Kind) -> bytes:
-        return max((code for found, code in self.functions if found == kind), key=len)
+    def last(self, kind: Kind) -> bytes:
+        return [code for found, code in self.functions if found == kind][-1]
 
 
 def read_mpy(data: bytes) -> CompiledModule:
