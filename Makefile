@@ -2,11 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 # The public data sets that the benchmarks read: see docs/accuracy.md.
 DATA ?= data
+# The panel of real series: see bench/panel.py.
+PANEL ?= $(DATA)/panel
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 RUN = $(VENV)/bin/python -m
 
-.PHONY: demo test lint bench bench-accuracy bench-speed bench-papers soak fuzz
+.PHONY: demo test lint bench bench-accuracy bench-panel bench-speed bench-papers soak fuzz
 
 demo: $(VENV)/.demo
 	$(RUN) hdcast demo -o demo
@@ -27,6 +29,11 @@ bench: $(VENV)/.bench
 bench-accuracy: $(VENV)/.bench
 	$(RUN) bench.accuracy --data $(DATA)
 	$(RUN) bench.real_logs --data $(DATA)
+
+bench-panel: $(VENV)/.bench
+	$(RUN) bench.panel --panel $(PANEL) --start trained --costs
+	$(RUN) bench.panel --panel $(PANEL) --start short cold
+	$(RUN) bench.day_ahead --panel $(PANEL)
 
 bench-speed: $(VENV)/.bench
 	$(RUN) bench.peers --data $(DATA)
