@@ -50,7 +50,7 @@ def input_loadings(inputs: Words) -> list[list[float]]:
 def typical_rows(model: Model, count: int) -> Words:
     """Each reading is the model's own prediction, plus an error of the usual size."""
     random, shape = np.random.default_rng(0), model.program.shape
-    rows = np.zeros((count, INPUTS_AT + len(model.inputs) + 1), np.int32)
+    rows = np.zeros((count, model.outputs.start + 1), np.int32)
     rows[:, FROZEN_AT] = 1
     timed = model.task == "forecast" and shape.ticks_per_second
     rows[:, TIME_AT] = np.arange(count) * shape.period % TIME_WRAP if timed else MISSING

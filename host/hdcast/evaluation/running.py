@@ -15,7 +15,6 @@ from hdcast_codegen.program import Words
 from hdcast_firmware.kernel.frame import (
     FROZEN_AT,
     HIGH,
-    INPUTS_AT,
     IS_GAP,
     IS_REPEAT,
     PREDICTION,
@@ -76,7 +75,7 @@ def steps_taken(model: Model, log: Log, rows: Words) -> Indexes:
     """The periods from each series' previous reading, 0 for one that the kernel ignored."""
     if log.time is None or not model.period_ms:
         return np.ones(len(rows), np.int64)
-    status = Simulator(model).watch(rows, [INPUTS_AT + len(model.inputs) + STATUS])[:, 0]
+    status = Simulator(model).watch(rows, [model.outputs[STATUS]])[:, 0]
     steps = (status & IS_REPEAT == 0).astype(np.int64)
     accepted = np.flatnonzero(steps)
     order = accepted[np.argsort(log.series[accepted], kind="stable")]

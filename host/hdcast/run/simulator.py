@@ -10,7 +10,7 @@ from hdcast.model import Model
 from hdcast.run import library
 from hdcast_codegen.generate import c_kernel
 from hdcast_codegen.program import Program, Words
-from hdcast_firmware.kernel.frame import FORECAST, INPUTS_AT
+from hdcast_firmware.kernel.frame import INPUTS_AT
 
 # Tables are passed at run time, so that models of one shape share one build.
 DRIVER = """
@@ -70,13 +70,12 @@ class Simulator:
 
     def run(self, rows: Words) -> Words:
         """Step through `Model.rows`, and return the frame's outputs after each."""
-        first = INPUTS_AT + len(self.model.inputs)
-        return self.watch(rows, np.arange(first, first + FORECAST + 3 * self.model.horizon))
+        return self.watch(rows, self.model.outputs)
 
     def watch(self, rows: Words, indices: Any) -> Words:
         """Step through the rows, and return the words of the state at `indices` after each."""
         rows = np.ascontiguousarray(rows, np.int32)
-        if rows.ndim != 2 or rows.shape[1] != INPUTS_AT + len(self.model.inputs) + 1:
+        if rows.ndim != 2 or rows.shape[1] != self.model.outputs.start + 1:
             raise ValueError(f"rows of shape {rows.shape} are not this model's")
         watched = np.ascontiguousarray(indices, np.int32)
         self.words.take(watched)  # raises unless they are all within the state

@@ -168,4 +168,4 @@ def emulate(model: Model, form: str, machine: Machine | None = None) -> BareKern
     """The model's exported code as a target, starting from the model's state."""
     machine = machine or CortexM0()
     linked = link_kernel(model, machine.board, form)
-    return BareKernel(linked, model.state, 4 + 3 * model.horizon, machine)
+    return BareKernel(linked, model.state, len(model.outputs), machine)
