@@ -35,10 +35,16 @@ def demo(tmp_path_factory):
 
 def test_demo_shows_the_whole_job(demo):
     folder, out = demo
-    for words in ("last value", "ridge", "Learning, the model beats", "cycles", "RAM", "flash"):
+    for words in ("from no log at all", "cycles", "RAM", "flash"):
         assert words in out
+    figures = re.search(r"months of log +(\S+) +(\d+)% +(\d+) of (\d+) +(\d+) of (\d+)", out)
+    rmse, held, foretold, frosts, alarms, mild_nights = map(float, figures.groups())
+    assert rmse < float(re.search(r"repeating yesterday +(\S+)", out)[1])
+    assert 80 < held < 97
+    assert foretold > frosts / 2
+    assert alarms < mild_nights / 4
     for form in ("viper", "c"):
-        assert f"emu:{form}: identical to the simulator over 744 steps" in out
+        assert f"emu:{form}: identical to the simulator over 48 steps" in out
         assert list((folder / f"weather-{form}").glob("weather.*"))
     assert (folder / "weather.png").read_bytes().startswith(b"\x89PNG")
     assert "Renewable Energy" in (folder / "weather-credit.txt").read_text()
