@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from random_models import Shape, random_model
 
 from hdcast_codegen import ir
-from hdcast_codegen.generate import proved_kernel, step_kernel
+from hdcast_codegen.generate import proved_kernel, tidied_kernel
 from hdcast_codegen.program import KernelError
+from hdcast_codegen.simplify import Audience
 from hdcast_firmware.kernel import language
 
 EDGES = [s * (2**k + d) for s in (1, -1) for k in range(30) for d in (-2, -1, 0, 1, 2)]
@@ -37,14 +38,18 @@ def test_each_set_bit_has_a_slot_of_its_own(word):
     assert slots <= set(range(32))
 
 
-def generated(folder, *lines):
+def written(folder, *lines):
     """The lines are the body of a kernel, from line 3 of its file."""
     path = folder / "trial.py"
     path.write_text(PREAMBLE + "".join(f"    {line}\n" for line in lines))
     spec = importlib.util.spec_from_file_location("trial", path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return proved_kernel(PROGRAM, module.step)
+    return module.step
+
+
+def generated(folder, *lines):
+    return proved_kernel(PROGRAM, written(folder, *lines))
 
 
 @pytest.mark.parametrize(
@@ -87,14 +92,14 @@ def test_the_proof_follows_a_test_to_the_last_index(comparison, is_safe, tmp_pat
 
 
 def test_the_side_of_a_clamp_that_cannot_act_is_dropped(tmp_path):
-    kernel = generated(tmp_path, "return clamp(reading & 255, -5, 100)")
-    clamps = [each for each in ir.walk(kernel.body) if isinstance(each, ir.Clamp)]
-    assert [(clamp.low, clamp.high) for clamp in clamps] == [(None, 100)]
+    entry = written(tmp_path, "return clamp(reading & 255, -5, 100)")
+    result = tidied_kernel(PROGRAM, Audience.COMPILER, entry).result
+    assert (result.name, result.args[1:]) == ("smaller", (ir.Const(100),))
 
 
 @pytest.mark.parametrize("period_ms", [None, 60_000])
 def test_the_learner_is_generated_once(period_ms):
     """What follows an early return in a branch is copied, and a copy costs 3 KB of RAM."""
-    kernel = step_kernel(random_model(Shape(period_ms=period_ms)).program)
-    notes = [each.text for each in ir.walk(kernel.body) if isinstance(each, ir.Note)]
-    assert notes.count("kalman update") == notes.count("predict") == 1
+    kernel = proved_kernel(random_model(Shape(period_ms=period_ms)).program)
+    names = [call.source.name for call in {each.origin.call for each in ir.walk(kernel.body)}]
+    assert names.count("kalman_update") == names.count("predict") == 1

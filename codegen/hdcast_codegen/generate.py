@@ -1,55 +1,64 @@
 """From the kernel's source and a model to proved, printed code."""
 
-import copy
+from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from hdcast_codegen import c_printer, ir, viper_printer
+from hdcast_codegen import ir
+from hdcast_codegen.c import declarations
+from hdcast_codegen.c.printer import Unit
 from hdcast_codegen.program import Program
 from hdcast_codegen.prove import prove
+from hdcast_codegen.simplify import Audience, simplified
 from hdcast_codegen.specialize import specialize
-from hdcast_codegen.tidy import tidy, with_source_names
+from hdcast_codegen.tidy import remove_dead_code
+from hdcast_codegen.viper import printer as viper
 from hdcast_firmware.kernel.step import step
 
-_proved: WeakKeyDictionary[Program, ir.Kernel] = WeakKeyDictionary()
+_proved: WeakKeyDictionary[Program, dict[Any, ir.Kernel]] = WeakKeyDictionary()
 
 
 def proved_kernel(program: Program, entry: Any = step) -> ir.Kernel:
-    """Raises KernelError unless `entry` is within the subset and safe for this model."""
-    kernel = specialize(entry, program)
-    prove(kernel)
-    tidy(kernel)
+    """Raises KernelError unless `entry` is within the subset and safe for this model.
+
+    The result is shared, and must not be changed.
+    """
+    kernels = _proved.setdefault(program, {})
+    if entry not in kernels:
+        kernel = specialize(entry, program)
+        prove(kernel)
+        kernels[entry] = kernel
+    return kernels[entry]
+
+
+def tidied_kernel(program: Program, audience: Audience, entry: Any = step) -> ir.Kernel:
+    kernel = simplified(proved_kernel(program, entry), audience)
+    remove_dead_code(kernel)
     return kernel
 
 
-def _copied(body: list[ir.Statement]) -> list[ir.Statement]:
-    statements = [copy.copy(statement) for statement in body]
-    for statement in statements:
-        for name, part in vars(statement).items():
-            if isinstance(part, list):
-                setattr(statement, name, _copied(part))
-    return statements
-
-
-def step_kernel(program: Program) -> ir.Kernel:
-    """A copy, free to change, of the model's proved step."""
-    if program not in _proved:
-        _proved[program] = proved_kernel(program)
-    return ir.Kernel(_copied(_proved[program].body), _proved[program].result)
-
-
-def c_kernel(program: Program, name: str, kernel: ir.Kernel | None = None) -> str:
-    """The types `NAME_state` and `NAME_tables_type`, and the function `NAME_kernel`."""
-    return "\n\n".join(
-        [
-            c_printer.state_type(program, name),
-            c_printer.tables_type(program, name),
-            c_printer.function(with_source_names(kernel or step_kernel(program)), name),
-        ]
+def c_unit(
+    program: Program, name: str, audience: Audience, public: Mapping[str, int | None] | None = None
+) -> Unit:
+    """A unit that has the function `NAME_kernel`, and may be given more."""
+    unit = Unit(name, public)
+    signature = (
+        f"static inline int32_t {name}_kernel("
+        f"{name}_state *state, const {name}_tables_type *tables, int32_t reading)"
     )
+    unit.add(tidied_kernel(program, audience), signature, staged=audience is Audience.READER)
+    return unit
 
 
-def viper_kernel(program: Program, word_bits: int) -> tuple[list[str], list[str]]:
-    kernel = step_kernel(program)
-    viper_printer.lend_register(kernel)
-    return viper_printer.function(with_source_names(kernel), word_bits)
+def c_types(program: Program, name: str) -> str:
+    """`NAME_state` and `NAME_tables_type`."""
+    return f"{declarations.state_type(program, name)}\n\n{declarations.tables_type(program, name)}"
+
+
+def c_kernel(program: Program, name: str, audience: Audience = Audience.SIMULATOR) -> str:
+    """The two types, and the function `NAME_kernel`."""
+    return f"{c_types(program, name)}\n\n{c_unit(program, name, audience).text()}"
+
+
+def viper_kernel(program: Program, word_bits: int) -> viper.Function:
+    return viper.function(proved_kernel(program), "step_fixed", word_bits, program.state_words)

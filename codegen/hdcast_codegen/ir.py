@@ -1,12 +1,13 @@
-"""A specialized kernel: what the prover checks and the printers print."""
+"""A specialized kernel: what the prover checks, the optimizer rewrites and the printers print."""
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from hdcast_codegen.source import Source
 from hdcast_firmware.kernel.language import Lane
 
 ARITHMETIC: dict[str, Callable[[int, int], int]] = {
@@ -19,6 +20,7 @@ ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "|": operator.or_,
     "^": operator.xor,
 }
+SMALL = (-(1 << 30), (1 << 30) - 1)  # the constants that MicroPython's compiler takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,71 +35,99 @@ class Storage:
     values: NDArray[Any] | None = None
 
 
-@dataclass(frozen=True)
-class Const:
+class Named(int):
+    """A constant that remembers what the source calls it, or how it is made from such ones."""
+
+    form: "str | Binary"
+
+    def __new__(cls, value: int, form: "str | Binary") -> "Named":
+        number = super().__new__(cls, value)
+        number.form = form
+        return number
+
+
+# Expressions are tuples, so that comparing and hashing them is quick.
+
+
+class Const(NamedTuple):
     value: int
 
 
-@dataclass(frozen=True)
-class Var:
+class Var(NamedTuple):
     name: str
     packed: bool = False
 
 
-@dataclass(frozen=True)
-class Pointer:
+class Pointer(NamedTuple):
     """A local that points at an element of `storage`."""
 
     name: str
     storage: Storage
 
 
-@dataclass(frozen=True)
-class Load:
+class Load(NamedTuple):
     storage: Storage
-    pointer: Pointer | None  # None counts `index` from the start of the storage
-    index: "Expr"
+    pointer: Any  # a Pointer, or None for the start of the storage; for viper, any address
+    at: "Expr"
     lane: int = 0
 
 
-@dataclass(frozen=True)
-class Binary:
+class Binary(NamedTuple):
     op: str
     left: "Expr"
     right: "Expr"
 
 
-@dataclass(frozen=True)
-class Primitive:
-    name: str  # popcount, bits_at or to_bits
-    args: tuple["Expr", ...]
+class Primitive(NamedTuple):
+    name: str  # of a function in kernel/language.py or, in C, of a stage
+    args: tuple[Any, ...]
 
 
-Expr = Const | Var | Load | Binary | Primitive
-
-
-@dataclass(frozen=True)
-class Compare:
+class Compare(NamedTuple):
     op: str
-    left: Expr
-    right: Expr
+    left: "Expr"
+    right: "Expr"
 
 
-@dataclass(frozen=True)
-class Logic:
+class Logic(NamedTuple):
     op: str  # and, or
     left: "Condition"
     right: "Condition"
 
 
+Expr = Const | Var | Load | Binary | Primitive
 Condition = Compare | Logic
+Local = Var | Pointer
 OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
 OPPOSITE |= {"and": "or", "or": "and"}
+ZERO = Const(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """One inlined call of a kernel function."""
+
+    source: Source
+    caller: "Call | None"
+    line: int  # in the caller
+
+
+class Origin(NamedTuple):
+    """The line of the kernel's source that a statement comes from."""
+
+    call: Call
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.call.source.file}:{self.line}"
 
 
 @dataclass(eq=False)
 class Statement:
-    where: str = field(default="", kw_only=True)  # file and line in the kernel source
+    origin: Origin = field(kw_only=True)
+
+
+Block = list[Statement]
 
 
 @dataclass(eq=False)
@@ -110,37 +140,30 @@ class Assign(Statement):
 class Point(Statement):
     pointer: Pointer
     base: Pointer | None
-    index: Expr
-
-
-@dataclass(eq=False)
-class Clamp(Statement):
-    target: Var
-    low: int | None  # the prover removes a side that cannot be reached
-    high: int | None
+    at: Expr
 
 
 @dataclass(eq=False)
 class If(Statement):
     condition: Condition
-    then: list[Statement]
-    otherwise: list[Statement]
+    then: Block
+    otherwise: Block
 
 
 @dataclass(eq=False)
 class Loop(Statement):
     counter: Var
     count: int
-    body: list[Statement]
+    body: Block
 
 
 @dataclass(eq=False)
 class BitLoop(Statement):
     """Runs `body` for each set bit of `word`, which it empties, with the bit's slot in `slot`."""
 
-    slot: Var
+    slot: Var | None  # None where the body finds the slot and clears the bit itself
     word: Var
-    body: list[Statement]
+    body: Block
 
 
 @dataclass(eq=False)
@@ -149,21 +172,22 @@ class Break(Statement):
 
 
 @dataclass(eq=False)
-class Note(Statement):
-    text: str
+class Run(Statement):
+    """In C, the call of a stage that returns nothing."""
 
-
-READING = Var("reading")
+    call: Primitive
 
 
 @dataclass
 class Kernel:
-    body: list[Statement]
+    body: Block
     result: Expr
-    parameters: tuple[Var, ...] = (READING,)  # after the state
+    parameters: tuple[Any, ...]  # locals, after the state
+    call: Call
 
 
-ZERO = Const(0)
+def is_small(constant: int) -> bool:
+    return SMALL[0] <= constant <= SMALL[1]
 
 
 def is_packed(expr: Expr) -> bool:
@@ -187,101 +211,183 @@ def negated(condition: Condition) -> Condition:
 
 def split_constant(expr: Expr) -> tuple[Expr, int]:
     """`expr` as something plus a constant."""
-    match expr:
-        case Const(value):
-            return ZERO, value
-        case Binary("+", left, Const(value)):
-            return left, value
+    if type(expr) is Const:
+        return ZERO, expr.value
+    if type(expr) is Binary and expr.op == "+" and type(expr.right) is Const:
+        return expr.left, expr.right.value
     return expr, 0
+
+
+def added(one: int, other: int) -> int:
+    """Their sum, which keeps the name of one that is added to nothing."""
+    if one and other:
+        return one + other
+    return one or other or (one if isinstance(one, Named) else other)
 
 
 def binary(op: str, left: Expr, right: Expr) -> Expr:
     """Build an operation, folded, with any constant on the right."""
-    if isinstance(left, Const) and isinstance(right, Const):
-        return Const(ARITHMETIC[op](left.value, right.value))
-    if isinstance(left, Const) and op in ("+", "*", "&", "|", "^"):
-        left, right = right, left
-    if isinstance(right, Const):
+    if type(left) is Const:
+        if type(right) is Const:
+            return Const((added if op == "+" else ARITHMETIC[op])(left.value, right.value))
+        if op in "+*&|^":
+            left, right = right, left
+        elif left.value == 0 and op != "-":
+            return ZERO
+    if type(right) is Const:
         if op == "+":
             left, extra = split_constant(left)
-            right = Const(right.value + extra)
+            right = Const(added(right.value, extra))
         if right.value == 0:
-            return ZERO if op in ("*", "&") else left
+            return ZERO if op in "*&" else left
         if op == "*" and right.value == 1:
             return left
     return Binary(op, left, right)
 
 
-def parts(node: Expr | Condition | Pointer) -> Iterator[Expr | Condition | Pointer]:
-    """A node and everything in it."""
-    yield node
-    match node:
-        case Binary() | Compare() | Logic():
-            yield from parts(node.left)
-            yield from parts(node.right)
-        case Load():
-            if node.pointer:
-                yield node.pointer
-            yield from parts(node.index)
-        case Primitive():
-            for arg in node.args:
-                yield from parts(arg)
+def mapped(node: Any, change: Callable[[Any], Any]) -> Any:
+    """`node` with `change` applied to each of its children."""
+    kind = type(node)
+    if kind is Binary or kind is Compare or kind is Logic:
+        return kind(node.op, change(node.left), change(node.right))
+    if kind is Load:
+        return Load(node.storage, node.pointer and change(node.pointer), change(node.at), node.lane)
+    if kind is Primitive:
+        return Primitive(node.name, tuple(map(change, node.args)))
+    return node
 
 
-def blocks_of(statement: Statement) -> list[list[Statement]]:
-    match statement:
-        case If():
-            return [statement.then, statement.otherwise]
-        case Loop() | BitLoop():
-            return [statement.body]
-    return []
+def parts(*nodes: Any) -> list[Any]:
+    """The nodes and everything in them."""
+    found = list(nodes)
+    for node in found:
+        kind = type(node)
+        if kind is Binary or kind is Compare or kind is Logic:
+            found += node[1:]
+        elif kind is Load:
+            found += node[1:3] if node.pointer else node[2:3]
+        elif kind is Primitive:
+            found += node.args
+    return found
 
 
-def walk(body: list[Statement]) -> Iterator[Statement]:
-    for statement in body:
-        yield statement
-        for block in blocks_of(statement):
-            yield from walk(block)
+def locals_in(*nodes: Any) -> list[Local]:
+    return [part for part in parts(*nodes) if type(part) is Var or type(part) is Pointer]
 
 
-def written(statement: Statement) -> list[Var | Pointer]:
+def blocks_of(statement: Statement) -> tuple[Block, ...]:
+    if type(statement) is If:
+        return statement.then, statement.otherwise
+    if type(statement) is Loop or type(statement) is BitLoop:
+        return (statement.body,)
+    return ()
+
+
+def walk(body: Block) -> Iterator[Statement]:
+    waiting = body[::-1]
+    while waiting:
+        yield (statement := waiting.pop())
+        for block in blocks_of(statement)[::-1]:
+            waiting += block[::-1]
+
+
+def copied(body: Block) -> Block:
+    statements = [replace(statement) for statement in body]
+    for statement in statements:
+        for name, part in vars(statement).items():
+            if isinstance(part, list):
+                setattr(statement, name, copied(part))
+    return statements
+
+
+def written(statement: Statement) -> tuple[Local, ...]:
     """The locals that a statement itself sets."""
-    match statement:
-        case Assign(target=Var() as target) | Clamp(target=target) | Loop(counter=target):
-            return [target]
-        case Point():
-            return [statement.pointer]
-        case BitLoop():
-            return [statement.slot, statement.word]
-    return []
+    if type(statement) is Assign:
+        return (statement.target,) if type(statement.target) is Var else ()
+    if type(statement) is Point:
+        return (statement.pointer,)
+    if type(statement) is Loop:
+        return (statement.counter,)
+    if type(statement) is BitLoop:
+        return (statement.word, statement.slot) if statement.slot else (statement.word,)
+    return ()
 
 
-def operands(statement: Statement) -> Iterator[Expr | Condition | Pointer]:
-    """Everything that a statement itself reads, and the element that it stores to."""
-    match statement:
-        case Assign():
-            yield from parts(statement.value)
-            if isinstance(statement.target, Load):
-                yield from parts(statement.target)
-        case Point():
-            yield from parts(statement.index)
-            if statement.base:
-                yield statement.base
-        case Clamp():
-            yield statement.target
-        case If():
-            yield from parts(statement.condition)
-        case BitLoop():
-            yield statement.word
+def stored(statement: Statement) -> Load | None:
+    """The element that a statement itself stores to."""
+    is_store = type(statement) is Assign and type(statement.target) is Load
+    return statement.target if is_store else None  # type: ignore[attr-defined]
 
 
-def locals_read(statement: Statement) -> list[Var | Pointer]:
-    return [part for part in operands(statement) if isinstance(part, Var | Pointer)]
+def operands(statement: Statement) -> tuple[Any, ...]:
+    """What a statement itself evaluates. Of an element that it stores to, that is the address."""
+    if type(statement) is Assign:
+        place = statement.target
+        if type(place) is Load:
+            return (statement.value, *(place[1:3] if place.pointer else place[2:3]))
+        return (statement.value,)
+    if type(statement) is If:
+        return (statement.condition,)
+    if type(statement) is Point:
+        return (statement.at, statement.base) if statement.base else (statement.at,)
+    if type(statement) is BitLoop:
+        return (statement.word,)
+    return (statement.call,) if type(statement) is Run else ()
 
 
-def leaves_loop(body: list[Statement]) -> bool:
+def change_operands(statement: Statement, change: Callable[[Any], Any]) -> None:
+    if type(statement) is Assign:
+        statement.value, statement.target = (
+            change(statement.value),
+            mapped(statement.target, change),
+        )
+    elif type(statement) is If:
+        statement.condition = change(statement.condition)
+    elif type(statement) is Point:
+        statement.base = statement.base and change(statement.base)
+        statement.at = change(statement.at)
+    elif type(statement) is BitLoop:
+        statement.word = change(statement.word)
+    elif type(statement) is Run:
+        statement.call = change(statement.call)
+
+
+def change_written(statement: Statement, change: Callable[[Any], Any]) -> None:
+    """The word of a loop over bits is left out: it counts as an operand."""
+    if type(statement) is Assign and type(statement.target) is Var:
+        statement.target = change(statement.target)
+    elif type(statement) is Point:
+        statement.pointer = change(statement.pointer)
+    elif type(statement) is Loop:
+        statement.counter = change(statement.counter)
+    elif type(statement) is BitLoop and statement.slot:
+        statement.slot = change(statement.slot)
+
+
+def on_locals(change: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A function that applies `change` to each local in an expression."""
+
+    def changed(node: Any) -> Any:
+        kind = type(node)
+        if kind is Var or kind is Pointer:
+            return change(node)
+        return node if kind is Const else mapped(node, changed)
+
+    return changed
+
+
+def locals_read(statement: Statement) -> list[Local]:
+    return locals_in(*operands(statement))
+
+
+def leaves_loop(body: Block) -> bool:
     """Whether `body` can break out of the loop around it."""
     return any(
         isinstance(s, Break) or (isinstance(s, If) and leaves_loop(s.then + s.otherwise))
         for s in body
     )
+
+
+def stem(local: Local) -> str:
+    """What the source calls a local. A number after `#` tells locals of one name apart."""
+    return local.name.partition("#")[0]

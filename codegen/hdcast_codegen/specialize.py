@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import inspect
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ from typing import Any
 
 from hdcast_codegen import ir
 from hdcast_codegen.program import KernelError, Program
-from hdcast_codegen.source import Source, has_return, source_of
+from hdcast_codegen.source import holds, source_of
 from hdcast_codegen.values import (
     Machine,
     View,
@@ -23,7 +22,9 @@ from hdcast_codegen.values import (
     as_int,
     as_packed,
     is_dynamic,
+    named,
     unwrapped,
+    with_form,
 )
 from hdcast_firmware.kernel import language
 
@@ -39,6 +40,7 @@ ON_CONSTANTS: dict[str, Callable[[Any, Any], Any]] = {
     **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
     **{"in": lambda item, items: item in items, "not in": lambda item, items: item not in items},
 }
+CHOICES = (language.smaller, language.larger, language.magnitude)
 MAX_STATEMENTS = 200_000
 
 
@@ -47,17 +49,18 @@ class Scope:
     """One inlined call."""
 
     function: FunctionType
-    source: Source
+    call: ir.Call
     names: dict[str, Any] = field(default_factory=dict)
     result: Any = None
+    began: int = 0  # how many statements came before its own
     branches: int = 0  # how many run-time branches enclose the current statement
 
 
 class Specializer:
-    def __init__(self) -> None:
-        self.block: list[ir.Statement] = []
-        self.scope: Scope
-        self.where = ""
+    def __init__(self, entry: FunctionType) -> None:
+        self.block: ir.Block = []
+        self.scope = Scope(entry, ir.Call(source_of(entry), None, 0))
+        self.origin = ir.Origin(self.scope.call, entry.__code__.co_firstlineno)
         self.made: Counter[str] = Counter()
         self.statements = 0
 
@@ -65,11 +68,10 @@ class Specializer:
         self.statements += 1
         if self.statements > MAX_STATEMENTS:
             raise KernelError("the kernel unrolls to too many statements")
-        statement.where = self.where
         self.block.append(statement)
 
     @contextmanager
-    def nested(self) -> Iterator[list[ir.Statement]]:
+    def nested(self) -> Iterator[ir.Block]:
         outer, self.block = self.block, []
         self.scope.branches += 1
         yield self.block
@@ -83,17 +85,16 @@ class Specializer:
     def variable(self, name: str, value: Any) -> ir.Var:
         expr = as_expr(value)
         var = ir.Var(self.fresh(name), ir.is_packed(expr))
-        self.emit(ir.Assign(var, expr))
+        self.emit(ir.Assign(var, expr, origin=self.origin))
         return var
 
     def held(self, name: str, value: Any) -> Any:
         """`value` in a form that is cheap to use again and that later stores cannot change."""
         if isinstance(value, View):
-            index, _ = ir.split_constant(value.index)
-            if index == ir.ZERO:
+            if isinstance(value.at, ir.Const):
                 return value
             pointer = ir.Pointer(self.fresh(name), value.storage)
-            self.emit(ir.Point(pointer, value.pointer, value.index))
+            self.emit(ir.Point(pointer, value.pointer, value.at, origin=self.origin))
             return View(value.storage, pointer, ir.ZERO, value.is_record)
         return self.variable(name, value) if is_dynamic(value) else value
 
@@ -101,10 +102,12 @@ class Specializer:
 
     def inline(self, function: FunctionType, args: list[Any]) -> Any:
         source = source_of(function)
-        scope = Scope(function, source)
-        bound = inspect.signature(function).bind(*args)
-        bound.apply_defaults()
-        for name, value in bound.arguments.items():
+        scope = Scope(function, ir.Call(source, self.scope.call, self.origin.line))
+        omitted, defaults = len(source.parameters) - len(args), function.__defaults__ or ()
+        if not 0 <= omitted <= len(defaults):
+            raise KernelError(f"{source.name} takes {len(source.parameters)} arguments")
+        args = [*args, *defaults[len(defaults) - omitted :]]
+        for name, value in zip(source.parameters, args, strict=True):
             if name in source.changing and isinstance(value, int | ir.Expr):
                 value = self.variable(name, value)
             elif not isinstance(value, ir.Var | Machine) and not (
@@ -112,11 +115,10 @@ class Specializer:
             ):
                 value = self.held(name, value)
             scope.names[name] = value
-        if function.__annotations__.get("return", 0) is None and len(source.body) > 3:
-            self.emit(ir.Note(function.__name__.replace("_", " ")))
-        outer, where, self.scope = getattr(self, "scope", scope), self.where, scope
+        outer, origin, self.scope = self.scope, self.origin, scope
+        scope.began = self.statements
         self.run(source.body)
-        self.scope, self.where = outer, where
+        self.scope, self.origin = outer, origin
         return scope.result
 
     def call(self, node: ast.Call) -> Any:
@@ -129,11 +131,13 @@ class Specializer:
         if not any(map(is_dynamic, args)):
             return function(*args)
         if function is language.clamp:
-            var = self.variable("clamped", as_int(args[0]))
-            self.emit(ir.Clamp(var, as_constant(args[1]), as_constant(args[2])))
-            return var
+            value, low, high = args
+            ends = (ir.Const(as_constant(end)) for end in (low, high))
+            return ir.Primitive("clamp", (as_int(value), *ends))
+        if function in CHOICES:
+            return ir.Primitive(function.__name__, tuple(map(as_int, args)))
         if function is language.popcount:
-            return ir.Primitive("popcount", (self.variable("bits", as_packed(args[0])),))
+            return ir.Primitive("popcount", (as_packed(args[0]),))
         if function is language.bits_at:
             count = ir.Const(as_constant(args[2]))
             return ir.Primitive("bits_at", (as_packed(args[0]), as_int(args[1]), count))
@@ -148,9 +152,10 @@ class Specializer:
         for node in nodes:
             before = len(self.block)
             value = self.value(node)
-            if any(isinstance(v, ir.Load | ir.Binary) for v in found) and any(
-                isinstance(s, ir.Assign) and isinstance(s.target, ir.Load)
-                for s in ir.walk(self.block[before:])
+            if (
+                len(self.block) > before
+                and any(isinstance(part, ir.Load) for part in ir.parts(*found))
+                and any(map(ir.stored, ir.walk(self.block[before:])))
             ):
                 raise KernelError("a call that changes the state needs a statement of its own")
             found.append(value)
@@ -159,7 +164,7 @@ class Specializer:
     def operate(self, op: ast.AST, left: Any, right: Any) -> Any:
         symbol = SYMBOLS.get(type(op))
         if symbol and not is_dynamic(left) and not is_dynamic(right):
-            return ON_CONSTANTS[symbol](left, right)
+            return with_form(ON_CONSTANTS[symbol](left, right), symbol, left, right)
         if symbol in ir.OPPOSITE:
             if right != 0 or symbol not in ("==", "!="):
                 left, right = as_int(left), as_int(right)
@@ -192,6 +197,8 @@ class Specializer:
             if index.upper or index.step:
                 raise KernelError("a view has only a start")
             return array.moved(as_int(ends[0]))
+        if isinstance(array, ir.Expr):
+            raise KernelError("an integer has no elements")
         if not isinstance(array, View):
             return array[as_constant(self.value(index))]
         is_record = len(array.storage.lanes) > 1
@@ -200,13 +207,16 @@ class Specializer:
 
     def value(self, node: ast.expr) -> Any:
         match node:
+            case ast.Name():
+                name = node.id
+                if name in self.scope.names:
+                    return self.scope.names[name]
+                for names in (self.scope.function.__globals__, vars(builtins)):
+                    if name in names:
+                        return named(names[name], name)
+                raise KernelError(f"{name} is not defined")
             case ast.Constant(value=int() as number):
                 return number
-            case ast.Name(id=name):
-                for names in (self.scope.names, self.scope.function.__globals__, vars(builtins)):
-                    if name in names:
-                        return names[name]
-                raise KernelError(f"{name} is not defined")
             case ast.Attribute(attr=name):
                 owner = self.value(node.value)
                 if isinstance(owner, Machine):
@@ -258,7 +268,7 @@ class Specializer:
     def assign(self, target: ast.expr, value: Any) -> None:
         place = self.scope.names.get(target.id) if isinstance(target, ast.Name) else None
         if isinstance(target, ast.Name):
-            if target.id not in self.scope.source.changing:
+            if target.id not in self.scope.call.source.changing:
                 self.scope.names[target.id] = self.held(target.id, value)
                 return
             if not isinstance(place, ir.Var):
@@ -268,34 +278,38 @@ class Specializer:
             place = self.value(target)
             if not isinstance(place, ir.Load) or place.storage.values is not None:
                 raise KernelError("only locals and the state can be assigned")
-        self.emit(ir.Assign(place, as_packed(value) if ir.is_packed(place) else as_int(value)))
+        value = as_packed(value) if ir.is_packed(place) else as_int(value)
+        self.emit(ir.Assign(place, value, origin=self.origin))
 
     def give_back(self, node: ast.expr | None) -> None:
         if node is None:
             return
         value, scope = self.value(node), self.scope
         if not scope.branches:
+            # A stage of the generated C must work out its result itself.
+            if self.statements > scope.began and isinstance(value, ir.Binary | ir.Primitive):
+                value = self.variable(scope.function.__name__, value)
             scope.result = value
             return
         if scope.result is None:
             scope.result = ir.Var(self.fresh(scope.function.__name__), ir.is_packed(as_expr(value)))
-        self.emit(ir.Assign(scope.result, as_expr(value)))
+        self.emit(ir.Assign(scope.result, as_expr(value), origin=self.origin))
 
     def loop(self, node: ast.For) -> None:
-        if node.orelse or has_return(node):
+        if node.orelse or holds(node, ast.Return):
             raise KernelError("`else` and `return` are outside the subset in a loop")
         call = node.iter if isinstance(node.iter, ast.Call) else None
         name = node.target.id if isinstance(node.target, ast.Name) else ""
         counter = ir.Var(self.fresh(name))
-        make: Callable[[list[ir.Statement]], ir.Statement]
+        loop: ir.Loop | ir.BitLoop
         if call and self.value(call.func) is language.set_bits:
             word = self.variable("bits", as_packed(self.value(call.args[0])))
-            make = lambda body: ir.BitLoop(counter, word, body)  # noqa: E731
+            loop = ir.BitLoop(counter, word, [], origin=self.origin)
         else:
             items = self.value(node.iter)
             if is_dynamic(items):
                 raise KernelError("a loop needs a constant to run over")
-            breaks = any(isinstance(part, ast.Break) for part in ast.walk(node))
+            breaks = holds(node, ast.Break)
             if not isinstance(items, range) or (len(items) < 2 and not breaks):
                 for item in items:
                     self.unpack(node.target, item)
@@ -304,11 +318,13 @@ class Specializer:
                 return
             if (items.start, items.step) != (0, 1):
                 raise KernelError("a loop on the board counts up from 0")
-            make = lambda body: ir.Loop(counter, len(items), body)  # noqa: E731
+            count = self.value(call.args[0]) if call and len(call.args) == 1 else None
+            count = count if isinstance(count, ir.Named) and count == len(items) else len(items)
+            loop = ir.Loop(counter, count, [], origin=self.origin)
         self.unpack(node.target, counter)
-        with self.nested() as body:
+        with self.nested() as loop.body:
             self.run(node.body)
-        self.emit(make(body))
+        self.emit(loop)
 
     @contextmanager
     def unrolled_pass(self) -> Iterator[None]:
@@ -319,7 +335,7 @@ class Specializer:
 
     def run(self, body: list[ast.stmt]) -> None:
         for position, node in enumerate(body):
-            self.where = f"{self.scope.source.file}:{node.lineno}"
+            self.origin = ir.Origin(self.scope.call, node.lineno)
             match node:
                 case ast.Assign(
                     targets=[ast.Name(id=name)],
@@ -338,14 +354,14 @@ class Specializer:
                     self.call(call)
                 case ast.If():
                     # What follows a branch that may return belongs to the branches that don't.
-                    rest = body[position + 1 :] if has_return(node) else []
+                    rest = body[position + 1 :] if holds(node, ast.Return) else []
                     self.branch(node, rest)
-                    if has_return(node):
+                    if holds(node, ast.Return):
                         return
                 case ast.For():
                     self.loop(node)
                 case ast.Break():
-                    self.emit(ir.Break())
+                    self.emit(ir.Break(origin=self.origin))
                     return
                 case ast.Return():
                     self.give_back(node.value)
@@ -354,7 +370,7 @@ class Specializer:
                     raise KernelError(f"{type(node).__name__} is outside the subset")
 
     def branch(self, node: ast.If, rest: list[ast.stmt]) -> None:
-        condition, where = as_condition(self.value(node.test)), self.where
+        condition, origin = as_condition(self.value(node.test)), self.origin
         if isinstance(condition, bool):
             self.run((node.body if condition else node.orelse) + rest)
             return
@@ -362,16 +378,19 @@ class Specializer:
             self.run(node.body + rest)
         with self.nested() as otherwise:
             self.run(node.orelse + rest)
-        self.where = where
-        self.emit(ir.If(condition, then, otherwise))
+        self.emit(ir.If(condition, then, otherwise, origin=origin))
 
 
 def specialize(entry: Any, program: Program) -> ir.Kernel:
     """Inline and fold `entry(m, ...)` for one model. Its other parameters are any 32-bit values."""
-    specializer = Specializer()
-    parameters = tuple(map(ir.Var, inspect.signature(entry).parameters))[1:]
+    specializer = Specializer(entry)
+    scope = specializer.scope
+    names = scope.call.source.parameters
+    parameters = tuple(map(ir.Var, names[1:]))
+    scope.names.update(zip(names, [Machine(program), *parameters], strict=True))
     try:
-        result = as_int(specializer.inline(entry, [Machine(program), *parameters]))
+        specializer.run(scope.call.source.body)
+        result = as_int(scope.result)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise KernelError(f"{specializer.where}: {error}") from error
-    return ir.Kernel(specializer.block, result, parameters)
+        raise KernelError(f"{specializer.origin}: {error}") from error
+    return ir.Kernel(specializer.block, result, parameters, scope.call)

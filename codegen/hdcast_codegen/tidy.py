@@ -1,203 +1,288 @@
-"""Clears away what inlining leaves behind. A C compiler would; viper's does not."""
+"""The lives of locals: what is never used, what can share a place, and what to call it."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Set
 from itertools import count
 from typing import Any
 
 from hdcast_codegen import ir
 
-Local = ir.Var | ir.Pointer
-MAX_CHAIN = 8  # keeps lines readable, and within the depth that MicroPython's compiler takes
+Span = tuple[int, int]
 
 
-def _rewritten(node: Any, change: Callable[[Local], Any]) -> Any:
-    match node:
-        case ir.Var() | ir.Pointer():
-            return change(node)
-        case ir.Binary():
-            left, right = _rewritten(node.left, change), _rewritten(node.right, change)
-            return ir.Binary(node.op, left, right)
-        case ir.Compare() | ir.Logic():
-            return type(node)(
-                node.op, _rewritten(node.left, change), _rewritten(node.right, change)
-            )
-        case ir.Load():
-            pointer, index = _rewritten(node.pointer, change), _rewritten(node.index, change)
-            return ir.Load(node.storage, pointer, index, node.lane)
-        case ir.Primitive():
-            return replace(node, args=tuple(_rewritten(arg, change) for arg in node.args))
-    return node
+def rename(kernel: ir.Kernel, names: Mapping[Any, Any]) -> None:
+    """Replace each local that has an entry in `names`, and drop copies onto themselves."""
+    if not names:
+        return
+    change = ir.on_locals(lambda local: names.get(local, local))
+
+    def visit(body: ir.Block) -> None:
+        for statement in body:
+            ir.change_operands(statement, change)
+            ir.change_written(statement, change)
+            for block in ir.blocks_of(statement):
+                visit(block)
+        body[:] = [s for s in body if type(s) is not ir.Assign or s.target != s.value]
+
+    visit(kernel.body)
+    kernel.result = change(kernel.result)
+    kernel.parameters = tuple(map(change, kernel.parameters))
 
 
-def rewrite(kernel: ir.Kernel, change: Callable[[Local], Any]) -> None:
-    """Replace each local by what `change` gives for it."""
-    for statement in ir.walk(kernel.body):
-        for name, part in vars(statement).items():
-            setattr(statement, name, _rewritten(part, change))
-    kernel.result = _rewritten(kernel.result, change)
-
-
-def lifetimes(kernel: ir.Kernel) -> dict[Local, tuple[int, int]]:
-    """The first and last position at which each local matters.
+def lifetimes(kernel: ir.Kernel, extents: Any = None) -> dict[ir.Local, Span]:
+    """The first and last position at which each local matters; in `extents`, each statement's.
 
     A statement reads at an even position and writes at the next one.
     """
-    spans: dict[Local, tuple[int, int]] = dict.fromkeys(kernel.parameters, (-1, -1))
+    firsts = dict.fromkeys(kernel.parameters, -1)
+    lasts = dict(firsts)
     positions = count(0, 2)
 
-    def touch(local: Local, position: int) -> None:
-        spans[local] = spans.get(local, (position,))[0], position
-
-    def visit(body: list[ir.Statement]) -> None:
+    def visit(body: ir.Block, touched: list[ir.Local]) -> None:
         for statement in body:
             start = next(positions)
-            for local in ir.locals_read(statement):
-                touch(local, start)
-            for local in ir.written(statement):
-                touch(local, start + 1)
+            end, before = start + 1, len(touched)
+            for position, each in (
+                (start, ir.locals_read(statement)),
+                (end, ir.written(statement)),
+            ):
+                for local in each:
+                    firsts.setdefault(local, position)
+                    lasts[local] = position
+                touched += each
+            if blocks := ir.blocks_of(statement):
+                for block in blocks:
+                    visit(block, touched)
+                end = next(positions)
+                if type(statement) is not ir.If:  # the next pass needs what came before the loop
+                    lasts.update((t, end) for t in touched[before:] if firsts[t] <= start + 1)
+            if extents is not None:
+                extents[statement] = start, end
+
+    visit(kernel.body, [])
+    lasts.update(dict.fromkeys(ir.locals_in(kernel.result), next(positions)))
+    return {local: (first, lasts[local]) for local, first in firsts.items()}
+
+
+def _needed(body: ir.Block, live: set[Any], at_break: set[Any], prune: bool) -> ir.Block:
+    """The statements that matter. `live` goes from what is read after them to what before."""
+    kept = []
+    for statement in reversed(body):
+        if type(statement) is ir.Break:
+            live.clear()
+            live |= at_break
+        elif type(statement) is ir.If:
+            other = set(live)
+            then = _needed(statement.then, live, at_break, prune)
+            otherwise = _needed(statement.otherwise, other, at_break, prune)
+            live |= other
+            if not then and not otherwise:
+                continue
+            if prune and then:
+                statement.then, statement.otherwise = then, otherwise
+            elif prune:
+                statement.condition = ir.negated(statement.condition)
+                statement.then, statement.otherwise = otherwise, []
+        elif type(statement) is ir.Loop or type(statement) is ir.BitLoop:
+            if not _needed_loop(statement, live, prune):
+                continue
+        elif targets := ir.written(statement):
+            if targets[0] not in live:
+                continue
+            live.remove(targets[0])
+        live.update(ir.locals_read(statement))
+        kept.append(statement)
+    return kept[::-1]
+
+
+def _needed_loop(loop: ir.Loop | ir.BitLoop, live: set[Any], prune: bool) -> bool:
+    after, size = set(live), None
+    live.update(ir.locals_read(loop))
+    while size != (size := len(live)):
+        entering = set(live)
+        body = _needed(loop.body, entering, after, False)
+        live |= entering
+    if prune:
+        loop.body = _needed(loop.body, set(live), after, True)
+    own = ir.locals_read(loop)  # the word of bits, which matters only to the loop
+    matters = any(ir.stored(s) or {*ir.written(s)} & after for s in ir.walk(body))
+    live.difference_update(each for each in ir.written(loop) if each not in own)
+    if not matters:
+        live &= after
+    return matters
+
+
+def remove_dead_code(kernel: ir.Kernel) -> None:
+    kernel.body = _needed(kernel.body, set(ir.locals_in(kernel.result)), set(), True)
+
+
+def needed_by(body: ir.Block, results: list[ir.Local]) -> set[ir.Local]:
+    """The locals that `body` reads before it sets them, or may pass on as `results`."""
+    live = set(results)
+    _needed(body, live, set(), False)
+    return live
+
+
+class _Webs:
+    """Gives each value of a local a name of its own, unless a later read may see several."""
+
+    def __init__(self) -> None:
+        self.joined: dict[ir.Local, ir.Local] = {}
+        self.numbers = count()
+        self.current: dict[ir.Local, tuple[ir.Local, ...]] = {}
+        self.carried: list[ir.Local] = []  # round the innermost loop
+        self.at_entry: list[ir.Local] = []
+
+    def root(self, web: ir.Local) -> ir.Local:
+        while web in self.joined:
+            web = self.joined[web]
+        return web
+
+    def join(self, *webs: ir.Local) -> ir.Local:
+        first, *others = map(self.root, webs)
+        self.joined.update((other, first) for other in others if other != first)
+        return first
+
+    def read(self, local: ir.Local) -> ir.Local:
+        webs = self.current.get(local, (local,))
+        if len(webs) > 1:
+            webs = self.current[local] = (self.join(*webs),)
+        return webs[0]
+
+    def write(self, local: ir.Local) -> ir.Local:
+        web = local._replace(name=f"{local.name}#@{next(self.numbers)}")
+        self.current[local] = (web,)
+        return web
+
+    def come_round(self) -> None:
+        for local, web in zip(self.carried, self.at_entry, strict=True):
+            self.join(web, self.read(local))
+
+    def visit(self, body: ir.Block) -> None:
+        read = ir.on_locals(self.read)
+        for statement in body:
+            if type(statement) is ir.Loop or type(statement) is ir.BitLoop:
+                self.loop(statement)
+                continue
+            ir.change_operands(statement, read)
+            ir.change_written(statement, self.write)
+            if type(statement) is ir.Break:
+                self.come_round()
+            elif type(statement) is ir.If:
+                other = dict(self.current)
+                self.visit(statement.then)
+                self.current, other = other, self.current
+                self.visit(statement.otherwise)
+                for local, webs in other.items() - self.current.items():
+                    self.current[local] = tuple(dict.fromkeys(webs + self.current.get(local, ())))
+
+    def loop(self, loop: ir.Loop | ir.BitLoop) -> None:
+        outer = self.carried, self.at_entry
+        changed = {local: None for s in ir.walk(loop.body) for local in ir.written(s)}
+        ir.change_operands(loop, self.read)
+        ir.change_written(loop, self.write)
+        self.carried = [local for local in changed if local in self.current]
+        self.at_entry = [self.read(local) for local in self.carried]
+        self.visit(loop.body)
+        self.come_round()
+        self.carried, self.at_entry = outer
+
+
+def split_locals(kernel: ir.Kernel) -> None:
+    """Shorter lives share registers better."""
+    webs = _Webs()
+    webs.current = {parameter: (parameter,) for parameter in kernel.parameters}
+    webs.visit(kernel.body)
+    kernel.result = ir.on_locals(webs.read)(kernel.result)
+    rename(kernel, {web: webs.root(web) for web in webs.joined})
+
+
+def unsplit_locals(kernel: ir.Kernel) -> None:
+    each = {local for s in ir.walk(kernel.body) for local in (*ir.locals_read(s), *ir.written(s))}
+    each.update(kernel.parameters)
+    rename(kernel, {local: local._replace(name=local.name.partition("#@")[0]) for local in each})
+
+
+def merge_copies(kernel: ir.Kernel, is_nameless: Callable[[ir.Local], bool]) -> None:
+    """Make `b = a` vanish where a's life ends as b's begins. A nameless a takes b's name."""
+    extents: dict[ir.Statement, Span] = {}
+    spans = lifetimes(kernel, extents)
+    roots: dict[ir.Local, ir.Local] = {}
+    names: dict[ir.Local, ir.Local] = {}
+    for statement in ir.walk(kernel.body):
+        if type(statement) is ir.Assign and type(source := statement.value) is ir.Var:
+            target = statement.target
+            if (
+                type(target) is ir.Var
+                and (spans[source][1], spans[target][0]) == extents[statement]
+            ):
+                root = roots[target] = roots.get(source, source)
+                if is_nameless(names.get(root, root)):
+                    names[root] = target
+    rename(kernel, {copy: names.get(root, root) for copy, root in roots.items()} | names)
+
+
+def fold_temporaries(kernel: ir.Kernel, is_wanted: Callable[[Any, ir.Statement], bool]) -> None:
+    """Put `x = a` into the next statement, if that is x's only use and `is_wanted` of the two."""
+    mentions = Counter(ir.locals_in(kernel.result) * 2)
+    for statement in ir.walk(kernel.body):
+        mentions.update([*ir.locals_read(statement), *ir.written(statement)])
+
+    def visit(body: ir.Block) -> None:
+        kept: ir.Block = []
+        for statement in body:
+            while (
+                kept
+                and type(last := kept[-1]) is ir.Assign
+                and mentions[last.target] == 2
+                and last.target in ir.locals_read(statement)
+                and is_wanted(last, statement)
+            ):
+                value = {last.target: last.value}
+                ir.change_operands(statement, ir.on_locals(lambda x, v=value: v.get(x, x)))  # type: ignore[misc]
+                kept.pop()
             for block in ir.blocks_of(statement):
                 visit(block)
-            if isinstance(statement, ir.Loop | ir.BitLoop):
-                end = next(positions)
-                for local, (first, last) in spans.items():
-                    if first <= start + 1 <= last:  # the next pass may need it
-                        spans[local] = first, end
+            kept.append(statement)
+        body[:] = kept
 
     visit(kernel.body)
-    end = next(positions)
-    for part in ir.parts(kernel.result):
-        if isinstance(part, ir.Var):
-            touch(part, end)
-    return spans
 
 
-def _drop_unused(body: list[ir.Statement], read: set[Any]) -> None:
-    def matters(statement: ir.Statement) -> bool:
-        match statement:
-            case ir.Assign(target=ir.Var() as target):
-                return target in read and statement.value != target
-            case ir.Clamp():
-                return statement.target in read and (statement.low, statement.high) != (None, None)
-            case ir.Point():
-                return statement.pointer in read
-            case ir.If() | ir.Loop() | ir.BitLoop():
-                inner = (s for block in ir.blocks_of(statement) for s in block)
-                return any(not isinstance(s, ir.Note) for s in inner)
-        return True
-
-    for statement in body:
-        for block in ir.blocks_of(statement):
-            _drop_unused(block, read)
-    body[:] = filter(matters, body)
+def numbered(name: str) -> Iterator[str]:
+    yield name
+    yield from (f"{name}_{number}" for number in count(2))
 
 
-def _remove_dead_code(kernel: ir.Kernel) -> None:
-    size = None
-    while size != (size := sum(1 for _ in ir.walk(kernel.body))):
-        read: set[Any] = {p for p in ir.parts(kernel.result) if isinstance(p, ir.Var)}
-        for statement in ir.walk(kernel.body):
-            own = () if isinstance(statement, ir.BitLoop) else ir.written(statement)
-            read.update(local for local in ir.locals_read(statement) if local not in own)
-        _drop_unused(kernel.body, read)
+def source_names(spans: dict[ir.Local, Span], reserved: Set[str]) -> dict[ir.Local, str]:
+    """Each local's name in the source, numbered only where two of a name are alive at once."""
+    busy_until: dict[str, int] = {}
+    kinds: dict[str, Any] = {}
+    names = {}
+    for local, (first, last) in spans.items():
+        name = names[local] = next(
+            name
+            for name in numbered(ir.stem(local))
+            if busy_until.get(name, -2) < first
+            and kinds.get(name, local[1]) == local[1]
+            and name not in reserved
+        )
+        busy_until[name], kinds[name] = last, local[1]
+    return names
 
 
-def _merge_copies(kernel: ir.Kernel) -> None:
-    """Make `b = a` vanish where a's life ends as b's begins."""
-    spans = lifetimes(kernel)
-    born = {first: local for local, (first, _) in spans.items()}
-    first_copy: dict[Local, ir.Var] = {}
-    seen: set[Local] = set()
-    for statement in ir.walk(kernel.body):
-        match statement:
-            case ir.Assign(target=ir.Var() as target, value=ir.Var() as source):
-                if target not in seen and born.get(spans[source][1] + 1) == target:
-                    first_copy[target] = source
-        seen.update(ir.written(statement))
-    merged: dict[Local, Local] = {}
-    names: dict[Local, Local] = {}
-    for copy, original in first_copy.items():
-        root = merged[copy] = merged.get(original, original)
-        if root.name.startswith("clamped") and names.get(root, root).name.startswith("clamped"):
-            names[root] = copy
-    rewrite(kernel, lambda local: names.get(root := merged.get(local, local), root))
+class Nesting:
+    """Which statement lies within which."""
 
+    def __init__(self, body: ir.Block) -> None:
+        self.blocks = dict.fromkeys(body, body)
+        self.paths: dict[ir.Statement, tuple[ir.Statement, ...]] = {s: (s,) for s in body}
+        for outer in ir.walk(body):
+            for block in ir.blocks_of(outer):
+                for inner in block:
+                    self.blocks[inner], self.paths[inner] = block, (*self.paths[outer], inner)
 
-def _chain(body: list[ir.Statement], reads: Counter[Local], writes: Counter[Local]) -> None:
-    """Fold `x = a` into the next statement where that starts from x and nothing else needs it.
-
-    Viper keeps the left operand of a chain in a register, and each statement goes through memory.
-    """
-    chained: list[ir.Statement] = []
-    for statement in body:
-        for block in ir.blocks_of(statement):
-            _chain(block, reads, writes)
-        last = chained[-1] if chained else None
-        if (
-            isinstance(last, ir.Assign)
-            and isinstance(var := last.target, ir.Var)
-            and isinstance(statement, ir.Assign)
-            and ir.locals_read(statement).count(var) == 1
-            and (statement.target == var or reads[var] == writes[var] == 1)
-            and (value := _starting_from(statement.value, var, last.value))
-            and sum(isinstance(part, ir.Binary) for part in ir.parts(value)) <= MAX_CHAIN
-        ):
-            statement.value = value
-            chained.pop()
-            reads[var] -= 1
-            writes[var] -= 1
-        chained.append(statement)
-    body[:] = chained
-
-
-def _starting_from(expr: ir.Expr, var: ir.Var, value: ir.Expr) -> ir.Expr | None:
-    if expr == var:
-        return value
-    if isinstance(expr, ir.Binary) and (left := _starting_from(expr.left, var, value)):
-        return ir.Binary(expr.op, left, expr.right)
-    return None
-
-
-def _name_locals(kernel: ir.Kernel, reserved: frozenset[str]) -> None:
-    """Give locals their source names, numbered only where two of a name are alive at once."""
-    busy_until: dict[Local, int] = {}
-    owner: dict[str, Local] = {}
-    final: dict[Local, Local] = {}
-    for local, (first, last) in lifetimes(kernel).items():
-        stem, numbered, _ = local.name.partition("#")
-        if not numbered:  # the argument, or a local that was lent its register
-            final[local], owner[stem], busy_until[local] = local, local, last
-            continue
-        for number in count(1):
-            name = stem if number == 1 else f"{stem}_{number}"
-            named = replace(local, name=name)
-            is_free = owner.get(name, named) == named and busy_until.get(named, -2) < first
-            if is_free and name not in reserved:
-                break
-        owner[name], busy_until[named], final[local] = named, last, named
-    rewrite(kernel, final.__getitem__)
-
-
-RESERVED = frozenset(
-    "state tables hot lowest_bit int uint ptr8 ptr16 ptr32 auto case char const default do double "
-    "enum extern float goto inline long new register short signed sizeof static struct switch "
-    "this typedef union unsigned void volatile".split()
-)
-
-
-def tidy(kernel: ir.Kernel) -> None:
-    _remove_dead_code(kernel)
-    _merge_copies(kernel)
-    _remove_dead_code(kernel)
-    statements = list(ir.walk(kernel.body))
-    reads = Counter(local for statement in statements for local in ir.locals_read(statement))
-    reads.update(part for part in ir.parts(kernel.result) if isinstance(part, ir.Var))
-    writes = Counter(local for statement in statements for local in ir.written(statement))
-    _chain(kernel.body, reads, writes)
-
-
-def with_source_names(kernel: ir.Kernel) -> ir.Kernel:
-    _name_locals(kernel, RESERVED)
-    _remove_dead_code(kernel)
-    return kernel
+    def around(self, first: ir.Statement, last: ir.Statement) -> tuple[ir.Statement, ir.Statement]:
+        """The ends of the least run of one block's statements that holds both."""
+        pairs = zip(self.paths[first], self.paths[last], strict=False)
+        return [pair for pair in pairs if self.blocks[pair[0]] is self.blocks[pair[1]]][-1]

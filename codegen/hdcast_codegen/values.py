@@ -1,7 +1,7 @@
 """What a name in the kernel can stand for while it is being specialized."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -12,24 +12,25 @@ from hdcast_firmware.kernel.language import Lane
 
 @dataclass(frozen=True)
 class View:
-    """An array from `index` on or, as a record, the element there."""
+    """An array from `at` on or, as a record, the element there."""
 
     storage: ir.Storage
     pointer: ir.Pointer | None
-    index: ir.Expr
+    at: ir.Expr
     is_record: bool = False
 
     def moved(self, by: ir.Expr, is_record: bool = False) -> "View":
-        rest, constant = ir.split_constant(self.index)
+        rest, constant = ir.split_constant(self.at)
         more, more_constant = ir.split_constant(by)
-        index = ir.binary("+", ir.binary("+", rest, more), ir.Const(constant + more_constant))
-        return View(self.storage, self.pointer, index, is_record)
+        total = ir.Const(ir.added(constant, more_constant))
+        at = ir.binary("+", ir.binary("+", rest, more), total)
+        return View(self.storage, self.pointer, at, is_record)
 
     def load(self, lane: str = "") -> ir.Load:
         names = [each.name for each in self.storage.lanes]
         if lane not in names:
             raise KernelError(f"{self.storage.name} has no lane {lane!r}")
-        return ir.Load(self.storage, self.pointer, self.index, names.index(lane))
+        return ir.Load(self.storage, self.pointer, self.at, names.index(lane))
 
 
 class Machine:
@@ -49,7 +50,7 @@ class Machine:
 
     def attribute(self, name: str) -> Any:
         if name not in self.storage:
-            return getattr(self.program.shape, name)
+            return named(getattr(self.program.shape, name), name.upper())
         view = View(self.storage[name], None, ir.ZERO)
         placed = self.program.layout.get(name)
         if placed is None:
@@ -59,16 +60,38 @@ class Machine:
         return view.load() if placed.field.size is None else view
 
 
+_DYNAMIC = frozenset([*get_args(ir.Expr | ir.Condition), View, Machine])
+
+
 def is_dynamic(value: Any) -> bool:
     """Whether a value exists only on the board."""
-    return isinstance(value, ir.Expr | ir.Condition | View | Machine)
+    return type(value) in _DYNAMIC
+
+
+def named(value: Any, name: str) -> Any:
+    return ir.Named(value, name) if type(value) is int else value
+
+
+def with_form(value: Any, op: str, left: Any, right: Any) -> Any:
+    """The result of an operation on constants, with how it came about while that is short."""
+    forms = [each.form for each in (left, right) if isinstance(each, ir.Named)]
+    if not forms or op not in ("+", "-", "*", "<<") or type(value) is not int:
+        return value
+    if op == "+" and not (left and right):
+        return ir.added(left, right)
+    is_small = all(abs(each) <= 1 << 30 for each in (value, left, right))
+    inner = [side.value for form in forms if isinstance(form, ir.Binary) for side in form[1:]]
+    is_deep = any(isinstance(getattr(each, "form", ""), ir.Binary) for each in inner)
+    if value == 0 or not is_small or is_deep or len(inner) > 2 or (op == "<<" and left < 0):
+        return value
+    return ir.Named(value, ir.Binary(op, as_expr(left), as_expr(right)))
 
 
 def as_expr(value: Any) -> ir.Expr:
     if isinstance(value, ir.Expr):
         return value
     if isinstance(value, int):
-        return ir.Const(int(value))
+        return ir.Const(as_constant(value))
     raise KernelError(f"expected an integer, not {type(value).__name__}")
 
 
@@ -89,7 +112,7 @@ def as_packed(value: Any) -> ir.Expr:
 def as_constant(value: Any) -> int:
     if not isinstance(value, int):
         raise KernelError("expected a constant")
-    return int(value)  # a bool would be printed by name
+    return value if isinstance(value, ir.Named) else int(value)  # a bool would be printed by name
 
 
 def as_condition(value: Any) -> ir.Condition | bool:

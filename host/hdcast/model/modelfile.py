@@ -14,7 +14,7 @@ from hdcast.errors import HdcastError
 from hdcast.files import PathLike, write_atomically
 from hdcast.model import Input, Model, Scale, limits, migration, version1
 from hdcast.model.stored import Stored
-from hdcast_codegen.generate import step_kernel
+from hdcast_codegen.generate import proved_kernel
 from hdcast_codegen.program import TABLE_TYPES, Program
 
 MAGIC = b"\x89HDCAST\n"
@@ -142,7 +142,7 @@ def from_bytes(data: bytes, name: str = "the model file") -> Model:
     end = PREAMBLE.size + length
     try:
         model = opened(_read(version, json.loads(bytes(body[PREAMBLE.size : end])), body[end:]))
-        step_kernel(model.program)
+        proved_kernel(model.program)
     except MALFORMED as error:
         cause = " ".join(str(error).split())[:200]
         raise HdcastError(f"{name} is malformed ({cause}); train it again") from error

@@ -1,0 +1,1 @@
+"""A kernel as C99 that a firmware engineer can review."""
