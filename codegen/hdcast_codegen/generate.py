@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from hdcast_codegen import ir
 from hdcast_codegen.c import declarations
 from hdcast_codegen.c.printer import Unit
+from hdcast_codegen.freezing import FrozenProgram
 from hdcast_codegen.program import Program
 from hdcast_codegen.prove import prove
 from hdcast_codegen.simplify import Audience, simplified
@@ -23,6 +24,8 @@ def proved_kernel(program: Program, entry: Any = step) -> ir.Kernel:
 
     The result is shared, and must not be changed.
     """
+    if isinstance(program, FrozenProgram) and entry is step:
+        return program.step
     kernels = _proved.setdefault(program, {})
     if entry not in kernels:
         kernel = specialize(entry, program)
@@ -41,12 +44,10 @@ def c_unit(
     program: Program, name: str, audience: Audience, public: Mapping[str, int | None] | None = None
 ) -> Unit:
     """A unit that has the function `NAME_kernel`, and may be given more."""
-    unit = Unit(name, public)
-    signature = (
-        f"static inline int32_t {name}_kernel("
-        f"{name}_state *state, const {name}_tables_type *tables, int32_t reading)"
-    )
-    unit.add(tidied_kernel(program, audience), signature, staged=audience is Audience.READER)
+    unit, types = Unit(name, audience, public), declarations.Types(name)
+    parameters = f"{types.state}, {types.tables}, int32_t reading"
+    signature = f"static inline int32_t {name}_kernel({parameters})"
+    unit.add(tidied_kernel(program, audience), signature, types)
     return unit
 
 
@@ -55,9 +56,9 @@ def c_types(program: Program, name: str) -> str:
     return f"{declarations.state_type(program, name)}\n\n{declarations.tables_type(program, name)}"
 
 
-def c_kernel(program: Program, name: str, audience: Audience = Audience.SIMULATOR) -> str:
-    """The two types, and the function `NAME_kernel`."""
-    return f"{c_types(program, name)}\n\n{c_unit(program, name, audience).text()}"
+def c_kernel(program: Program, name: str) -> str:
+    """The two types, and a function `NAME_kernel` that does not rely on the tables' values."""
+    return f"{c_types(program, name)}\n\n{c_unit(program, name, Audience.SIMULATOR).text()}"
 
 
 def viper_kernel(program: Program, word_bits: int) -> viper.Function:

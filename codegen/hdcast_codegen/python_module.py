@@ -84,18 +84,18 @@ def board_routines(model: Description, word_bits: int) -> list[Routine]:
 
 def viper_binding(model: Description, word_bits: int) -> Binding:
     program, has_shortcuts = model.program, word_bits == 32
-    constants, method = viper_kernel(program, word_bits)
+    method, offsets, spare_words = viper_kernel(program, word_bits)
     functions = []
     for routine in board_routines(model, word_bits):
-        fields, lines = routine.viper_function(word_bits)
-        constants += [f"{name} = const({start})" for name, start in fields.items()]
-        functions += [*lines, "\n"]
+        function = routine.viper_function(word_bits)
+        offsets |= function.offsets
+        functions += [*function.lines, "\n"]
     if has_shortcuts:
         functions += _float_helper("floats.py.in", model) + _float_helper("step_float.py.in", model)
     lines = [
         f"_TABLES = const({_bytes_literal(program.table_bytes)})",
         "# Where the fields start in the state, and the tables in _TABLES.",
-        *dict.fromkeys(constants),
+        *(f"{name} = const({start})" for name, start in offsets.items()),
         "\n",
         "@micropython.viper",
         "def _suits_this_machine() -> bool:",
@@ -111,7 +111,7 @@ def viper_binding(model: Description, word_bits: int) -> Binding:
         *["\n", "_step_fixed = _State.step_fixed"] * has_shortcuts,
     ]
     prepare = _SHORTCUTS_NEED * has_shortcuts
-    return Binding(_MICROPYTHON_IMPORTS, "\n".join(lines), has_shortcuts, prepare)
+    return Binding(_MICROPYTHON_IMPORTS, "\n".join(lines), has_shortcuts, prepare, spare_words)
 
 
 def _data_lines(data: bytes) -> list[str]:

@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hdcast_codegen import c_printer, ir, viper_printer
+from hdcast_codegen import ir
+from hdcast_codegen.c import declarations
+from hdcast_codegen.c.printer import Unit
 from hdcast_codegen.description import Description, Scale
-from hdcast_codegen.generate import proved_kernel
-from hdcast_codegen.printer import INDENT, indented
+from hdcast_codegen.generate import proved_kernel, tidied_kernel
 from hdcast_codegen.program import Placed, Program
-from hdcast_codegen.tidy import with_source_names
+from hdcast_codegen.viper import printer as viper
 from hdcast_firmware.kernel import boundary, queries
 from hdcast_firmware.kernel.frame import LIMIT
 from hdcast_firmware.kernel.language import INT_MAX, INT_MIN, PACKED, Field, Lane, ints
@@ -61,12 +62,6 @@ def _buffer(
     return Buffer("", constants, tables or {}, fields)
 
 
-class _CPrinter(c_printer.CPrinter):
-    def array(self, storage: ir.Storage, pointer: ir.Pointer | None) -> str:
-        # A plain pointer, since C lets no other struct stand for the model's.
-        return "state" if storage.name == "words" else super().array(storage, pointer)
-
-
 @dataclass(frozen=True)
 class Routine:
     """Generated code takes the machine's state, then the entry's parameters, then any tables."""
@@ -82,9 +77,9 @@ class Routine:
     def takes_tables(self) -> bool:
         return isinstance(self.machine, Buffer) and bool(self.machine.tables)
 
-    @cached_property
+    @property
     def kernel(self) -> ir.Kernel:
-        return with_source_names(proved_kernel(self.machine, self.entry))
+        return proved_kernel(self.machine, self.entry)
 
     @property
     def parameters(self) -> list[str]:
@@ -95,45 +90,26 @@ class Routine:
         return 1 + len(self.parameters) + self.takes_tables
 
     def c_types(self, prefix: str) -> str:
-        """What `c_function` needs declared, for a machine that is a Buffer."""
+        """What `add_to` needs declared, for a machine that is a Buffer."""
         if self.takes_tables:
-            return c_printer.tables_type(self.machine, prefix)
-        return c_printer.state_type(self.machine, prefix)
+            return declarations.tables_type(self.machine, prefix)
+        return declarations.state_type(self.machine, prefix)
 
-    def c_function(self, name: str, prefix: str, linkage: str = "static inline ") -> str:
-        """The function `name`, on the types whose names start with `prefix`."""
-        kernel, printer = self.kernel, _CPrinter(prefix)
-        statements = list(ir.walk(kernel.body))
-        writes = any(isinstance(s, ir.Assign) and isinstance(s.target, ir.Load) for s in statements)
-        points = any(isinstance(statement, ir.Point) for statement in statements)
-        state = "int32_t" if "words" in self.machine.layout else f"{prefix}_state"
-        parameters = [f"{'' if writes or points else 'const '}{state} *state"]
-        parameters += [f"int32_t {parameter}" for parameter in self.parameters]
-        parameters += [f"const {prefix}_tables_type *tables"] * self.takes_tables
-        written = {local: None for statement in statements for local in ir.written(statement)}
-        declared = [printer.declaration(each) for each in written if each not in kernel.parameters]
-        body = [*indented(declared), *printer.block(kernel.body)]
-        lines = [
-            f"{linkage}int32_t {name}({', '.join(parameters)})",
-            "{",
-            *(line.replace(f"{prefix}_RARELY", "") for line in body),
-            f"{INDENT}return {printer.expr(kernel.result)};",
-            "}",
-        ]
-        return "\n".join(lines)
+    def add_to(self, unit: Unit, name: str, prefix: str, linkage: str = "static inline ") -> None:
+        """Define the C function `name`, on the types whose names start with `prefix`."""
+        is_const = not any(map(ir.stored, ir.walk(self.kernel.body)))
+        # Words are a plain pointer, since C lets no other struct stand for the model's.
+        types = declarations.Types(prefix, is_const, is_plain="words" in self.machine.layout)
+        parameters = [types.state, *(f"int32_t {parameter}" for parameter in self.parameters)]
+        parameters += [types.tables] * self.takes_tables
+        kernel = tidied_kernel(self.machine, unit.audience, self.entry)
+        unit.add(kernel, f"{linkage}int32_t {name}({', '.join(parameters)})", types)
 
-    def viper_function(self, word_bits: int) -> tuple[dict[str, int], list[str]]:
-        """The constants that the function `_NAME` needs, and its lines."""
-        printer = viper_printer.ViperPrinter(word_bits)
-        parameters = ["state: ptr32", *(f"{parameter}: int" for parameter in self.parameters)]
-        parameters += ["tables: ptr32"] * self.takes_tables
-        lines = [
-            "@micropython.viper",
-            f"def _{self.name}({', '.join(parameters)}) -> int:",
-            *printer.block(self.kernel.body),
-            f"{INDENT}return {printer.expr(self.kernel.result)}",
-        ]
-        return printer.fields, lines
+    def viper_function(self, word_bits: int) -> viper.Function:
+        """The function `_NAME`."""
+        prefix = f"_{self.name.upper()}" if isinstance(self.machine, Buffer) else ""
+        words, name = self.machine.state_words, f"_{self.name}"
+        return viper.function(self.kernel, name, word_bits, words, prefix, self.takes_tables)
 
 
 def query_routines(program: Program) -> list[Routine]:

@@ -60,7 +60,10 @@ def lifetimes(kernel: ir.Kernel, extents: Any = None) -> dict[ir.Local, Span]:
                 extents[statement] = start, end
 
     visit(kernel.body, [])
-    lasts.update(dict.fromkeys(ir.locals_in(kernel.result), next(positions)))
+    end = next(positions)
+    for local in ir.locals_in(kernel.result):
+        firsts.setdefault(local, end)
+        lasts[local] = end
     return {local: (first, lasts[local]) for local, first in firsts.items()}
 
 

@@ -1,10 +1,28 @@
 """A model's state and tables in C."""
 
 import textwrap
+from typing import NamedTuple
 
 from hdcast_codegen.printer import indented
 from hdcast_codegen.program import Program
 from hdcast_firmware.kernel.language import Lane
+
+
+class Types(NamedTuple):
+    """How a function takes its state and its tables."""
+
+    prefix: str
+    is_const: bool = False
+    is_plain: bool = False  # the state is one array of words, and no struct
+
+    @property
+    def state(self) -> str:
+        kind = "int32_t" if self.is_plain else f"{self.prefix}_state"
+        return f"{'const ' * self.is_const}{kind} *state"
+
+    @property
+    def tables(self) -> str:
+        return f"const {self.prefix}_tables_type *tables"
 
 
 def word_type(packed: bool) -> str:

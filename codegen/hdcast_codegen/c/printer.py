@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hdcast_codegen import ir, tidy
-from hdcast_codegen.c.declarations import element_type, word_type
+from hdcast_codegen.c.declarations import Types, element_type, word_type
 from hdcast_codegen.c.stages import Outliner, calls_below
 from hdcast_codegen.printer import INDENT, Printer, indented, spelled_out
+from hdcast_codegen.simplify import Audience
 from hdcast_codegen.source import explanation
 from hdcast_firmware.kernel.language import BIT_HASH
 
@@ -83,8 +84,11 @@ class Unit:
     `public` holds the macros that are defined already, with the values of those that have one.
     """
 
-    def __init__(self, name: str, public: Mapping[str, int | None] | None = None) -> None:
+    def __init__(
+        self, name: str, audience: Audience, public: Mapping[str, int | None] | None = None
+    ) -> None:
         self.name, self.upper = name, name.upper()
+        self.audience, self.is_read = audience, audience is Audience.READER
         self.public = {"INLINE": None, "RARELY": None, **(public or {})}
         self.constants: dict[str, int | None] = dict(self.public)
         self.helpers: set[str] = set()
@@ -97,35 +101,28 @@ class Unit:
         name = next(name for name in names if self.constants.setdefault(name, constant) == constant)
         return f"{self.upper}_{name}"
 
-    def add(self, kernel: ir.Kernel, signature: str, types: str = "", staged: bool = True) -> None:
-        """Define the function `signature`, with the kernel's parameters, `state` and `tables`.
-
-        Their types have the prefix `types`, if that is not the unit's. The kernel is used up.
-        """
+    def add(self, kernel: ir.Kernel, signature: str, types: Types) -> None:
+        """Define a function of `state`, `tables` and the kernel's parameters. Uses the kernel up."""
         calls = {each.origin.call.source.name for each in ir.walk(kernel.body)}
-        is_const = not any(map(ir.stored, ir.walk(kernel.body)))
         given = kernel.parameters
         tidy.merge_copies(kernel, lambda local: ir.stem(local) in calls and local not in given)
-        if staged:
+        if self.is_read:
             tidy.split_locals(kernel)  # which tells what a stage hands on from what it reuses
-            outliner = Outliner(kernel, lambda each: self.stage(each, types or self.name, is_const))
+            outliner = Outliner(kernel, lambda each: self.stage(each, types))
             kernel.body = outliner.outlined(kernel.body, kernel.call)
-        printer = _Function(self, kernel, types or self.name, is_const, staged)
+        printer = _Function(self, kernel, types)
         body = printer.body()
         unused = [each for each in ("state", "tables") if f"*{each}" in signature]
         unused = [f"(void){each};" for each in unused if each not in printer.context]
         unused += [f"(void){printer.names[each]};" for each in printer.unused_parameters()]
-        summary = comment(kernel.call.source.summary) if staged else []
+        summary = comment(kernel.call.source.summary) if self.is_read else []
         lines = [*summary, *_wrapped(signature), "{", *indented(unused), *body, "}"]
         self.functions.append("\n".join(lines))
 
-    def stage(self, kernel: ir.Kernel, types: str, is_const: bool) -> str:
-        printer = _Function(self, kernel, types, is_const, True)
+    def stage(self, kernel: ir.Kernel, types: Types) -> str:
+        printer = _Function(self, kernel, types)
         body = ["{", *printer.body(), "}"]
-        typed = {
-            "state": f"{'const ' * is_const}{types}_state *state",
-            "tables": f"const {types}_tables_type *tables",
-        }
+        typed = {"state": types.state, "tables": types.tables}
         context = [each for each in typed if each in printer.context]
         parameters = [*map(typed.get, context), *map(printer.declaration, kernel.parameters)]
         result = word_type(ir.is_packed(kernel.result)) if kernel.result else "void"
@@ -162,14 +159,11 @@ class Unit:
 class _Function(Printer):
     logic = {"and": "&&", "or": "||"}  # noqa: RUF012
 
-    def __init__(
-        self, unit: Unit, kernel: ir.Kernel, types: str, is_const: bool, is_read: bool
-    ) -> None:
-        self.unit, self.kernel, self.types = unit, kernel, types
-        self.is_const, self.is_read = is_const, is_read
+    def __init__(self, unit: Unit, kernel: ir.Kernel, types: Types) -> None:
+        self.unit, self.kernel, self.types, self.is_read = unit, kernel, types, unit.is_read
         self.context: set[str] = set()
         self.explained: set[Any] = set()
-        if is_read:
+        if self.is_read:
             tidy.fold_temporaries(kernel, self.is_argument)
             tidy.unsplit_locals(kernel)
         self.spans = tidy.lifetimes(kernel)
@@ -205,15 +199,15 @@ class _Function(Printer):
         storage = local.storage
         if storage.values is not None:
             return f"const {storage.values.dtype}_t *{self.names[local]}"
-        element = element_type(self.types, storage.name, storage.lanes)
-        return f"{'const ' * self.is_const}{element} *{self.names[local]}"
+        element = element_type(self.types.prefix, storage.name, storage.lanes)
+        return f"{'const ' * self.types.is_const}{element} *{self.names[local]}"
 
     def array(self, storage: ir.Storage, pointer: ir.Pointer | None) -> str:
         if pointer:
             return self.names[pointer]
         owner = "state" if storage.values is None else "tables"
         self.context.add(owner)
-        return owner if storage.name == "words" else f"{owner}->{storage.name}"
+        return owner if owner == "state" and self.types.is_plain else f"{owner}->{storage.name}"
 
     def atom(self, expr: Any) -> str:
         kind = type(expr)

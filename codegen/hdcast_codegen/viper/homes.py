@@ -32,6 +32,7 @@ class Homes:
     names: dict[Any, str]
     spilled: dict[Any, int] = field(default_factory=dict)  # words after the state
     lends_state: bool = False
+    has_tables: bool = False
 
 
 def _best_schedule(choices: list[tuple[Span, float, Any]]) -> tuple[float, list[Any]]:
@@ -62,6 +63,7 @@ class _Lender:
             for local in (*ir.locals_read(statement), *ir.written(statement)):
                 self.uses[local] += weight * (0.25 if type(statement) is ir.BitLoop else 1)
                 self.users.setdefault(local, []).append(statement)
+        self.has_tables = TABLES in self.spans
         for base in (STATE, TABLES):
             self.spans.pop(base, None)
 
@@ -129,6 +131,7 @@ def find_homes(kernel: ir.Kernel, word_bits: int) -> Homes:
     """Also puts into the kernel the statements that take the state's register back."""
     lender = _Lender(kernel)
     homes = Homes({base: base.name for base in (STATE, TABLES, KEPT_STATE)} | lender.lend_hot())
+    homes.has_tables = lender.has_tables
     room = STACK_LOCALS if word_bits == 32 else len(lender.spans)
     if len(lender.slots()) <= room:
         lent = lender.lend_state()

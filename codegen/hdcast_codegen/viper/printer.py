@@ -14,6 +14,7 @@ LONGEST_LINE = 36  # nodes: keeps lines readable, and within the depth that the 
 # What working out an operand takes. A result waits in the register that it was worked out in,
 # and goes to the stack if the next operand needs that.
 NO_REGISTER, ONE_REGISTER, BOTH_REGISTERS = range(3)
+_POINTERS = {f"ptr32(int({base.name}))": base.name for base in (STATE, TABLES)}
 
 
 class Function(NamedTuple):
@@ -53,8 +54,10 @@ def _terms(expr: Any, op: str, sign: str) -> list[tuple[str, Any]]:
 class ViperPrinter(Printer):
     logic = {"and": "and", "or": "or"}  # noqa: RUF012
 
-    def __init__(self, homes: Homes, first_spare: int) -> None:
-        self.names, self.offsets = dict(homes.names), {}  # type: ignore[var-annotated]
+    def __init__(self, homes: Homes, first_spare: int, prefix: str) -> None:
+        self.prefix = prefix
+        self.offsets: dict[str, int] = {}
+        self.names = dict(homes.names)
         self.names |= {var: f"state[{first_spare + at}]" for var, at in homes.spilled.items()}
         self.stage: ir.Call | None = None
 
@@ -89,13 +92,14 @@ class ViperPrinter(Printer):
 
     def atom(self, expr: Any) -> str:
         if type(expr) is ir.Var:
-            return "int(state)" if self.names[expr] == STATE.name else self.names[expr]
+            name = self.names[expr]
+            return f"int({name})" if name in (STATE.name, TABLES.name) else name
         if type(expr) is ir.Load:
             array = f"ptr{8 * item_size(expr.storage)}({self.expr(expr.pointer)})"
-            return f"{'state' if array == 'ptr32(int(state))' else array}[{self.expr(expr.at)}]"
+            return f"{_POINTERS.get(array, array)}[{self.expr(expr.at)}]"
         if isinstance(expr.value, ir.Named):
-            self.offsets[expr.value.form] = int(expr.value)
-            return str(expr.value.form)
+            self.offsets[name := f"{self.prefix}{expr.value.form}"] = int(expr.value)
+            return name
         return str(expr.value)
 
     def comparison(self, compare: ir.Compare) -> str:
@@ -154,26 +158,39 @@ def _optimized(kernel: ir.Kernel, word_bits: int) -> tuple[ir.Kernel, int]:
     return kernel, bias
 
 
-def function(kernel: ir.Kernel, name: str, word_bits: int, state_words: int) -> Function:
-    """A function of the state, as any buffer, and of the kernel's parameters."""
+def function(
+    kernel: ir.Kernel,
+    name: str,
+    word_bits: int,
+    state_words: int,
+    prefix: str = "",
+    takes_tables: bool = False,
+) -> Function:
+    """A function of the state, the kernel's parameters and, unless they are `_TABLES`, the tables.
+
+    The names of its constants start with `prefix`.
+    """
     kernel, bias = _optimized(kernel, word_bits)
     homes = find_homes(kernel, word_bits)
-    printer = ViperPrinter(homes, state_words - bias)
-    given = [HOT, *(f"given_{each.name}" for each in kernel.parameters[1:])][
-        : len(kernel.parameters)
-    ]
-    start = [f"state = ptr32(int(state) + {4 * bias})  # within reach of the busiest words"] * bool(
-        bias
-    )
-    start += [f"{KEPT_STATE.name} = int(state)"] * homes.lends_state
+    printer = ViperPrinter(homes, state_words - bias, prefix)
+    given = [f"given_{ir.stem(each)}" if at else HOT for at, each in enumerate(kernel.parameters)]
+    arguments = ["state: ptr32", *(f"{each}: int" for each in given)]
+    start = []
+    if takes_tables:
+        arguments += [f"{TABLES.name}: ptr32"]
+    elif homes.has_tables:
+        start.append(f"{TABLES.name} = ptr32(_TABLES)")
+    if bias:
+        start.append(f"state = ptr32(int(state) + {4 * bias})  # near the busiest words")
+    if homes.lends_state:
+        start.append(f"{KEPT_STATE.name} = int(state)")
     for parameter, argument in zip(kernel.parameters, given, strict=True):
         start += printer.assignment(parameter, argument)
-    body = [
+    lines = [
+        "@micropython.viper",
+        f"def {name}({', '.join(arguments)}) -> int:",
+        *indented(start),
         *printer.block(kernel.body),
         f"{INDENT}return {printer.expr(printer.arranged(kernel.result))}",
     ]
-    if any(TABLES.name in line for line in body):
-        start.append(f"{TABLES.name} = int(ptr32(_TABLES))")
-    arguments = ", ".join(["state: ptr32", *(f"{each}: int" for each in given)])
-    lines = ["@micropython.viper", f"def {name}({arguments}) -> int:", *indented(start), *body]
     return Function(lines, printer.offsets, max(homes.spilled.values(), default=-1) + 1)

@@ -7,7 +7,8 @@ from hdcast.errors import HdcastError
 from hdcast.model import Model
 from hdcast_codegen import python_module
 from hdcast_codegen.description import filled
-from hdcast_codegen.generate import c_kernel
+from hdcast_codegen.generate import c_types, c_unit
+from hdcast_codegen.simplify import Audience
 from hdcast_firmware.kernel.boundary import UNCONVERTED
 
 # Otherwise clang turns the loop over skipped periods into a call of its division routine.
@@ -28,13 +29,15 @@ int32_t step(model_state *state, int32_t reading, const model_tables_type *table
 
 
 def _source(model: Model) -> str:
-    parts = ["#include <stdint.h>", c_kernel(model.program, "model"), _STEP]
+    parts = ["#include <stdint.h>", c_types(model.program, "model")]
+    unit = c_unit(model.program, "model", Audience.COMPILER)
     for routine in python_module.board_routines(model, 32):
         prefix = "model"
         if routine.machine is not model.program:
             prefix = routine.name
             parts.append(routine.c_types(prefix))
-        parts.append(routine.c_function(routine.name, prefix, "__attribute__((always_inline)) "))
+        routine.add_to(unit, routine.name, prefix, "__attribute__((always_inline)) ")
+    parts += [unit.text(), _STEP]
     sizes = {"series_count": len(model.scales), "table_bytes": len(model.program.table_bytes)}
     return "\n\n".join([*parts, filled("step_float.c.in", model, unconverted=UNCONVERTED, **sizes)])
 

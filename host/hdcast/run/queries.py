@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 from hdcast.errors import HdcastError
 from hdcast.model import Model
 from hdcast.run import library
+from hdcast_codegen.c.declarations import state_type
+from hdcast_codegen.c.printer import Unit
 from hdcast_codegen.program import Words
 from hdcast_codegen.routines import Routine, published
+from hdcast_codegen.simplify import Audience
 from hdcast_firmware.kernel import queries
 from hdcast_firmware.kernel.frame import MISSING
 
@@ -72,13 +75,11 @@ def optional_question(model: Model, above: Any, below: Any, within: Any) -> Ques
 def compiled(model: Model) -> ctypes.CDLL:
     """Has `chance` and `surprise_at`, which take the address of a step's outputs."""
     machine = published(model)
-    routines = [Routine(entry, machine) for entry in (queries.chance, queries.surprise_at)]
-    parts = [
-        "#include <stdint.h>",
-        routines[0].c_types("outputs"),
-        *(routine.c_function(routine.name, "outputs", "EXPORT ") for routine in routines),
-    ]
-    return library.load("\n\n".join([*parts, _DRIVER]))
+    unit = Unit("outputs", Audience.COMPILER)
+    for entry in (queries.chance, queries.surprise_at):
+        Routine(entry, machine).add_to(unit, entry.__name__, "outputs", "EXPORT ")
+    parts = ["#include <stdint.h>", state_type(machine, "outputs"), unit.text(), _DRIVER]
+    return library.load("\n\n".join(parts))
 
 
 def chances(model: Model, outputs: Words, series: Any, asked: Question) -> NDArray[np.float64]:
