@@ -85,7 +85,7 @@ class _Freezer:
 
     def with_constants(self, kernel: ir.Kernel) -> ir.Kernel:
         """Each lane that turns out to be constant may cut off the stores to others."""
-        changing = None
+        kernel, changing = simplified(kernel, Audience.READER), None
 
         def constant(node: Any) -> Any:
             if type(node) is not ir.Load or node.storage.values is not None or ir.is_packed(node):

@@ -1,6 +1,6 @@
 """A kernel for one model: its core, constants and tables, and the layout of its state."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
@@ -54,6 +54,16 @@ class Placed:
         }
 
 
+def laid_out(fields: Iterable[Field], series_count: int) -> dict[str, Placed]:
+    placed, start = {}, 0
+    for field in fields:
+        placed[field.name] = Placed(field, start, series_count if field.per_series else 1)
+        start += placed[field.name].words
+        if placed[field.name].words < 0 or start > MAX_STATE_WORDS:
+            raise KernelError(f"the state must have at most {MAX_STATE_WORDS:,} words")
+    return placed
+
+
 def schema_text(schema: Schema) -> str:
     """One line that names every word, as in `head[2] tracks[2][3]{spread,width}`."""
     parts = []
@@ -90,14 +100,8 @@ class Program:
 
     @cached_property
     def layout(self) -> dict[str, Placed]:
-        placed, start = {}, 0
-        for field in frame.fields(self.shape) + self.shape.core.fields(self.shape):
-            copies = self.shape.series_count if field.per_series else 1
-            placed[field.name] = Placed(field, start, copies)
-            start += placed[field.name].words
-            if placed[field.name].words < 0 or start > MAX_STATE_WORDS:
-                raise KernelError(f"the state must have at most {MAX_STATE_WORDS:,} words")
-        return placed
+        fields = frame.fields(self.shape) + self.shape.core.fields(self.shape)
+        return laid_out(fields, self.shape.series_count)
 
     @cached_property
     def schema(self) -> Schema:

@@ -19,7 +19,7 @@ from hdcast_codegen.c import declarations
 from hdcast_codegen.c.printer import Unit
 from hdcast_codegen.description import Description, Scale
 from hdcast_codegen.generate import proved_kernel, tidied_kernel
-from hdcast_codegen.program import Placed, Program
+from hdcast_codegen.program import Placed, Program, laid_out
 from hdcast_codegen.viper import printer as viper
 from hdcast_firmware.kernel import boundary, queries
 from hdcast_firmware.kernel.frame import LIMIT
@@ -49,11 +49,7 @@ class Buffer(Program):
 
     @cached_property
     def layout(self) -> dict[str, Placed]:
-        placed, start = {}, 0
-        for field in self.fields:
-            placed[field.name] = Placed(field, start, 1)
-            start += placed[field.name].words
-        return placed
+        return laid_out(self.fields, 1)
 
 
 def _buffer(
