@@ -42,9 +42,13 @@ class Printer(ABC):
         if type(expr) is not ir.Binary:
             return self.atom(expr)
         op, left, right = expr
-        if op == "+" and type(right) is ir.Const and type(right.value) is int:
-            if -(1 << 30) < right.value < 0:
-                op, right = "-", ir.Const(-right.value)
+        if (
+            op == "+"
+            and type(right) is ir.Const
+            and type(right.value) is int
+            and -(1 << 30) < right.value < 0
+        ):
+            op, right = "-", ir.Const(-right.value)
         return f"{self.side(left, op, True)} {op} {self.side(right, op, False)}"
 
     def side(self, expr: Any, outer: str, is_left: bool) -> str:

@@ -111,9 +111,14 @@ class Simplifier(Prover):
     def binary(self, expr: ir.Binary, known: Known) -> tuple[ir.Expr, Range]:
         (left, one), (right, other) = self.expr(expr.left, known), self.expr(expr.right, known)
         found = self.operated(ir.Binary(expr.op, left, right), one, other)
-        if expr.op == "&" and type(right) is ir.Const and _is_power_of_two(right.value + 1):
-            if one[0] >= 0 and one[1] <= right.value:
-                return left, one
+        if (
+            expr.op == "&"
+            and type(right) is ir.Const
+            and _is_power_of_two(right.value + 1)
+            and one[0] >= 0
+            and one[1] <= right.value
+        ):
+            return left, one
         folded = ir.binary(expr.op, left, right)
         is_printable = ir.is_small(ir.split_constant(folded)[1])
         return folded if is_printable else ir.Binary(expr.op, left, right), found

@@ -102,7 +102,7 @@ class Unit:
         return f"{self.upper}_{name}"
 
     def add(self, kernel: ir.Kernel, signature: str, types: Types) -> None:
-        """Define a function of `state`, `tables` and the kernel's parameters. Uses the kernel up."""
+        """Define a function of `state`, `tables` and the kernel's parameters. It uses that up."""
         calls = {each.origin.call.source.name for each in ir.walk(kernel.body)}
         given = kernel.parameters
         tidy.merge_copies(kernel, lambda local: ir.stem(local) in calls and local not in given)
@@ -243,10 +243,13 @@ class _Function(Printer):
         if type(expr) is ir.Binary and expr.op == "-" and expr.left == ir.ZERO:
             text = self.operand(expr.right)
             return f"-({text})" if text.startswith("-") else f"-{text}"
-        if type(expr) is ir.Binary and expr.op == "<<":
-            if type(expr.left) is not ir.Const or expr.left.value < 0:
-                # Shifting a negative value left is undefined in C; multiplying is not.
-                return f"{self.operand(expr.left)} * (1 << {self.operand(expr.right)})"
+        if (
+            type(expr) is ir.Binary
+            and expr.op == "<<"
+            and (type(expr.left) is not ir.Const or expr.left.value < 0)
+        ):
+            # Shifting a negative value left is undefined in C; multiplying is not.
+            return f"{self.operand(expr.left)} * (1 << {self.operand(expr.right)})"
         return super().expr(expr)
 
     def comments(self, statement: ir.Statement) -> Iterator[str]:
@@ -306,7 +309,7 @@ class _Function(Printer):
             word = self.names[statement.word]
             yield f"while ({word}) {{"
             yield f"{INDENT}uint32_t lowest_bit = {word} & (0u - {word});"
-            yield f"{INDENT}{target} = (int32_t)((lowest_bit * {BIT_HASH:#x}u) >> 27); /* its slot */"
+            yield f"{INDENT}{target} = (int32_t)((lowest_bit * {BIT_HASH:#x}u) >> 27); /* slot */"
             yield f"{INDENT}{word} ^= lowest_bit;"
             yield from [*self.block(statement.body), "}"]
         else:
@@ -318,9 +321,8 @@ class _Function(Printer):
             type(value) is ir.Binary
             and value.op != "<<"
             and type(value.left) is type(statement.target)
-        ):
-            if self.atom(value.left) == target:
-                return f"{target} {value.op}= {self.expr(value.right)}"
+        ) and self.atom(value.left) == target:
+            return f"{target} {value.op}= {self.expr(value.right)}"
         return f"{target} = {self.expr(value)}"
 
     def body(self) -> list[str]:

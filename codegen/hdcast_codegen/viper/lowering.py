@@ -131,9 +131,13 @@ class _Lowering:
         kind = type(expr)
         if kind is ir.Binary:
             left, right = self.expr(expr.left), self.expr(expr.right)
-            if expr.op == "*" and type(right) is ir.Const and right.value > 255:
-                if right.value.bit_count() == 1:
-                    return _chain(left, "<<", right.value.bit_length() - 1)
+            if (
+                expr.op == "*"
+                and type(right) is ir.Const
+                and right.value > 255
+                and right.value.bit_count() == 1
+            ):
+                return _chain(left, "<<", right.value.bit_length() - 1)
             return ir.Binary(expr.op, left, right)
         if kind is ir.Load:
             return self.load(expr)

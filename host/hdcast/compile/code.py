@@ -35,7 +35,7 @@ def check_name(name: str) -> str:
 
 
 def c_header(model: Model, name: str) -> str:
-    return c_header_text.header(model, check_name(name), model.identity)
+    return c_header_text.header(model, check_name(name), model.identity, model.period_ms or 0)
 
 
 def library_source(model: Model, name: str) -> str:

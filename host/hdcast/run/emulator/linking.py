@@ -48,7 +48,7 @@ def link_kernel(model: Model, board: Board, form: str) -> Linked:
     module = read_mpy(module_binary(model, NAME, board, form))
     if form == "native":
         return Linked({KERNEL_AT: module.last(Kind.ASSEMBLY)}, KERNEL_AT | _THUMB)
-    return _link_viper(module)
+    return link_viper(module)
 
 
 def link_c(
@@ -73,7 +73,7 @@ def link_c(
     return Linked({section["sh_addr"]: section.data() for section in loaded}, elf["e_entry"])
 
 
-def _link_viper(module: CompiledModule) -> Linked:
+def link_viper(module: CompiledModule) -> Linked:
     """Stand in for the little of MicroPython that a viper kernel touches.
 
     An object is its own machine word here, so conversions do nothing. Any other call into the
