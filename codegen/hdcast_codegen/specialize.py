@@ -123,6 +123,11 @@ class Specializer:
 
     def call(self, node: ast.Call) -> Any:
         function = self.value(node.func)
+        if function is getattr or function is setattr:  # with a constant name
+            place = ast.Attribute(node.args[0], self.value(node.args[1]))
+            if function is getattr:
+                return self.value(place)
+            return self.assign(place, self.value(node.args[2]))
         if node.keywords:
             raise KernelError("keyword arguments are outside the subset")
         args = self.values(node.args)
