@@ -66,7 +66,7 @@ class Server:
             if min(line.replace(b"\t", b" ")) < 0x20:
                 raise ValueError("a line may not hold control characters")
             for piece in typed.answer(self._session, line.decode()):
-                self._port.write(piece.encode())
+                self._port.write(piece)
         except UnicodeError:
             self.say("error: not UTF-8 text; check the baud rate")
         except ValueError as error:

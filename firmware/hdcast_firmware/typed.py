@@ -15,7 +15,7 @@ _LARGEST = 1e38  # about what a board's float holds
 _DAYS_BEFORE_MONTH = (0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365)
 
 
-def answer(session: Session, line: str) -> "Iterable[str]":
+def answer(session: Session, line: str) -> "Iterable[bytes]":
     """Carry out a line, and return its reply in pieces, since a forecast can be long.
 
     A mistake raises ValueError and changes nothing.
@@ -24,7 +24,7 @@ def answer(session: Session, line: str) -> "Iterable[str]":
     session.quit_trial()
     reply = _command(session, words) if words and words[0].isalpha() else None
     if reply:
-        return (reply + "\r\n",)
+        return (reply.encode() + b"\r\n",)
     _step(session, words)
     return _forecast(session.module, session.model)
 
@@ -52,6 +52,8 @@ def _command(session: Session, words: "list[str]") -> "str | None":
 
 def _split(line: str) -> "list[str]":
     """Split at spaces, except between double quotes."""
+    if '"' not in line:
+        return line.split()
     pieces = line.split('"')
     if len(pieces) % 2 == 0:
         raise ValueError("a quote is not closed")
@@ -97,14 +99,20 @@ def _rounded(value: "float | None") -> str:
 
 def _step(session: Session, words: "list[str]") -> None:
     module, model = session.module, session.model
-    values = [word for word in words if "=" not in word]
-    named = dict([word.split("=", 1) for word in words if "=" in word])
+    values, named = [], {}
+    for word in words:
+        if "=" in word:
+            name, _, named[name] = word.partition("=")
+        else:
+            values.append(word)
     if not values:
         raise ValueError("start with the reading, or ? if there is none; try: help")
     reading = _number(values[0])
     time = named.pop("time", None)
     series = named.pop("series", None)
-    inputs = _inputs(module, values[1:], named)
+    inputs = (
+        _inputs(module, values[1:], named) if module.INPUTS or len(values) > 1 or named else None
+    )
     ticks = module.MISSING if time is None else _ticks(module, time)
     if series not in (module.SERIES or (None,)):
         if not module.SERIES:
@@ -112,7 +120,7 @@ def _step(session: Session, words: "list[str]") -> None:
         raise ValueError(f"name one of the model's series, as in series={module.SERIES[0]}")
 
     session.store.changed()
-    model.freeze(bool(session.store.ledger[FROZEN]))
+    model.words[module.FROZEN_AT] = session.store.ledger[FROZEN]
     model.words[module.TIME_AT] = ticks
     model.step(reading, inputs, None, series)
 
@@ -129,12 +137,8 @@ def _inputs(module: "Any", in_order: "list[str]", named: "dict[str, str]") -> "l
 
 
 def _number(text: str) -> "float | None":
-    if text.lower() in _MISSING_WORDS:
-        return None
-    if "," in text:
-        raise ValueError("write decimals with a point, and put spaces between values")
     # float() alone takes "inf" and "1_0", and in MicroPython also "." and "-".
-    if text.strip("0123456789+-.eE") == "" and text.lower().split("e")[0].strip("+-."):
+    if not text.strip("0123456789+-.eE") and text.lstrip("+-.")[:1].isdigit():
         try:
             number = float(text)
             if abs(number) < _LARGEST:
@@ -142,6 +146,10 @@ def _number(text: str) -> "float | None":
                 return int(text) if text.isdigit() else number
         except ValueError:
             pass
+    if text.lower() in _MISSING_WORDS:
+        return None
+    if "," in text:
+        raise ValueError("write decimals with a point, and put spaces between values")
     raise ValueError("not a reading or a command; try: help")
 
 
@@ -178,17 +186,20 @@ def _seconds(year: int, month: int, day: int, hour: int, minute: int, second: in
     return ((days * 24 + hour) * 60 + minute) * 60 + second
 
 
-def _forecast(module: "Any", model: "Any") -> "Iterable[str]":
-    horizon, convert, text = module.HORIZON, model.from_fixed, ""
+def _forecast(module: "Any", model: "Any") -> "Iterable[bytes]":
+    """In bytes, since MicroPython looks each new str up among all its names."""
+    horizon, convert, text = module.HORIZON, model.from_fixed, b""
     first = module.OUTPUTS_AT + module.OUTPUT_WORDS - 3 * horizon
-    for label in ("forecast=", " low=", " high="):
+    for label in (b"forecast=%r", b" low=%r", b" high=%r"):
         stop = first + horizon
         while first < stop:
-            words = model.words[first : min(first + _PIECE_VALUES, stop)]
-            first += len(words)
-            text += label + ",".join(map(str, map(convert, words))).replace("None", "?")
-            label = ","
-            if len(text) > 4 * _PIECE_VALUES:
+            count = stop - first if stop - first < _PIECE_VALUES else _PIECE_VALUES
+            values = tuple(map(convert, model.words[first : first + count]))
+            piece = (label + b",%r" * (count - 1)) % values
+            text += piece.replace(b"None", b"?") if None in values else piece
+            first, label = first + count, b",%r"
+            if count == _PIECE_VALUES:
                 yield text
-                text = ""
-    yield f"{text} status={'+'.join(model.status()) or 'ok'}\r\n"
+                text = b""
+    flags = model.status()
+    yield text + (b" status=" + "+".join(flags).encode() + b"\r\n" if flags else b" status=ok\r\n")
