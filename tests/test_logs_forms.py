@@ -81,6 +81,7 @@ SAVED = {
     "blank lines": PLAIN.replace("\n", "\n \n") + ",,\n",
     "gzip": gzip.compress(PLAIN.encode()),
     "windows-1252": PLAIN.replace("temp", "temp °C").encode("cp1252"),
+    "utf-16": PLAIN.encode("utf-16"),
     "pipes": PLAIN.replace(",", "|"),
     "spaces": PLAIN.replace(" ", "T").replace(",", "   "),
     "padded": PLAIN.replace(",", " , "),
@@ -119,7 +120,6 @@ def test_ways_of_saving(tmp_path, way):
     [
         ("", "v", "is empty"),
         ("time,v\n", "v", "no rows of numbers"),
-        (PLAIN.encode("utf-16"), "temp", "not UTF-8"),
         (gzip.compress(PLAIN.encode())[:-20], "temp", "damaged gzip"),
         (b"PK\x03\x04 cut off", "temp", "not a readable workbook"),
         (PLAIN, "tenp", "did you mean 'temp'"),
@@ -133,8 +133,8 @@ def test_ways_of_saving(tmp_path, way):
         ("a,b\n1.234,5\n987,6\n", "a", "--decimal"),
         ("day,v\n01/02/2024,1\n02/02/2024,2\n", "v", "--day-first or --month-first"),
         ("time,v\nweek 1,1\nweek 2,2\n", "v", "--time"),
-        ("v\n" + "1" * (limits.MAX_LINE_CHARACTERS + 1), "v", "characters in a line"),
-        ("1," * limits.MAX_COLUMNS + "1\n", "1", "20,000 columns"),
+        ("v\n" + "1" * (1_000_000 + 1), "v", "characters in a line"),
+        ("1," * 20_000 + "1\n", "1", "20,000 columns"),
     ],
     ids=lambda value: repr(value)[:30],
 )
@@ -158,10 +158,10 @@ def test_a_sheet_of_notes_is_passed_over(target):
 
 
 def test_limits_on_rows_and_series(tmp_path, monkeypatch):
-    ids = np.repeat(np.arange(limits.MAX_SERIES + 1), 2)
+    ids = np.repeat(np.arange(10_001), 2)
     with pytest.raises(HdcastError, match="10,000 series"):
         read_log({"id": ids, "v": ids}, Request("v", series="id"))
-    monkeypatch.setattr(limits, "MAX_ROWS", 5)
+    monkeypatch.setitem(limits.LIMITS, "rows", (5, "use a part"))
     with pytest.raises(HdcastError, match="more than 5 rows"):
         read_text(tmp_path, PLAIN, "temp")
 
@@ -241,7 +241,10 @@ def test_series_column_is_found_only_when_obvious():
     with pytest.raises(HdcastError, match="--series"):
         read_log({**pairs, "what": ["x", "y", "y", "x"] * 3}, Request("v"))
     weather = ["rain", "mist", "snow", "fog", "sun", "hail"] * 2
-    assert read_log({**pairs, "where": weather}, Request("v")).series_names == ()
+    assert (
+        read_log({**pairs, "where": weather, "v": np.arange(12) // 2}, Request("v")).series_names
+        == ()
+    )
 
 
 def test_mostly_repeated_stamps_need_an_explanation():

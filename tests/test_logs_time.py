@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from hdcast.errors import HdcastError
 from hdcast.logs import Request, read_log
-from hdcast.logs.timeline import MONTH_MS
+from hdcast.model.times import MONTH_MS
 
 HOUR = 3_600_000
 MOMENTS = [datetime(2024, 3, 11) + timedelta(hours=12 * step) for step in range(8)]
@@ -99,6 +99,7 @@ def test_rows_are_sorted_and_accounted_for():
         "steps back in time, sorted: 1",
         "repeated stamps, of which the model uses the first: 1",
         "gaps: 1 (the longest 4 h)",
+        "rows that the model ignores: 2 (28.6%)",
     ]
 
 

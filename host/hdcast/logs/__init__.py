@@ -12,7 +12,7 @@ def read_log(source: Any, request: Request) -> Log:
     """Read a path, "-" (standard input), a data frame, a dict of arrays or an array."""
     from hdcast.logs import reading
 
-    return reading.read(source, request)
+    return reading.Reader(source, request).whole()
 
 
 def stream_log(source: Any, request: Request) -> Iterator[Log]:

@@ -1,113 +1,101 @@
-"""Dates and times of day as people spell them."""
+"""Dates and times of day as people spell them, as float milliseconds with NaN for unknown."""
 
+import datetime
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from hdcast.errors import HdcastError
+from hdcast.model.times import DAY_MS, HOUR_MS
 
-DAY_MS = 86_400_000
-HOUR_MS = 3_600_000
+Floats = NDArray[np.float64]
 
 _CLOCK = (
     r"(?P<hour>\d\d?)[:.h-](?P<minute>\d\d?)(?:[:.-](?P<second>\d\d?(?:[.,]\d+)?))?"
-    r"\s?(?:(?P<half>[AaPp])\.?[Mm]\.?)?"
+    r"\s?(?:(?P<half>[AaPp])(?:\.?[Mm]\.?)?)?"
 )
 _ZONE = (
     r"\s?(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
     r"(?:\s?[A-Z]{2,5}|\s?\[[\w/+-]+\]|\s\([\w ]+\))?"
 )
-_MONTH = r"[A-Za-zÀ-ÿ]{3,10}"
-_DATE = (
-    rf"(?:[A-Za-z]{{2,9}},? )??(?P<a>\d{{1,4}}|{_MONTH})(?:st|nd|rd|th)?[-/. ]{{1,2}}"
-    rf"(?P<b>\d\d?|{_MONTH})(?:st|nd|rd|th)?[-/., ]{{1,2}}(?P<c>\d{{4}}|\d\d?)"
+_MONTH, _DAY = r"[A-Za-zÀ-ÿ]{3,10}", r"\d{1,4}(?:st|nd|rd|th)?"
+DATE = (
+    r"\d{1,4}[-/.] ?\d\d?[-/.] ?\d{1,4}|\d{4} \d\d? \d\d?|\d\d? \d\d? \d{4}"
+    rf"|(?:{_DAY}[-/. ]+{_MONTH}|{_MONTH}[-/. ]+{_DAY})[-/., ]+\d{{1,4}}"
 )
-_STAMP = rf"^{_DATE}(?:(?:[T_:-]|,? +(?:at |- )?){_CLOCK})?{_ZONE}$"
-TIME_OF_DAY = r"^\d{1,3}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\.?)?$"
+_MONTHLY = rf"\d{{4}}(?:[-/M]\d\d?|[- ]?Q[1-4])|(?:\d\d?[-/]|{_MONTH}[-/ ])\d{{4}}"
+_STAMP = (
+    rf"^(?:[A-Za-z]{{2,9}},? )??(?P<date>{DATE}|{_MONTHLY})"
+    rf"(?:(?:[T_:-]|,? +(?:at |- |\(\w+\) )?){_CLOCK})?{_ZONE}$"
+)
+_UNTIL = r"(?:to|until|bis|tot|à|[-\u2013])"  # an interval counts as its start
+TIME_OF_DAY = (
+    r"^\d{1,3}:(?:\d\d|\d\d?:\d\d?(?:[.,]\d+)?)(?:\s?[AaPp](?:\.?[Mm]\.?)?)?"
+    rf"(?: ?{_UNTIL} ?\d\d?:\d\d.*)?$"
+)
 # Rarer forms, rewritten to ones that _STAMP takes. Python and polars both read these patterns.
 _REWRITES = {
+    rf"^((?:{DATE}).*?)(?: {_UNTIL} |/)(?:{DATE})(?:[ T].*)?$": "${1}",
+    rf"^((?:{DATE}) \d\d?:\d\d)(?:-|(:\d\d)?( ?[AP]M)? {_UNTIL} )\d\d?:\d\d.*": "${1}${2}${3}",
     r"^(\d{4})(\d\d)(\d\d)[T_ -](\d\d):?(\d\d):?(\d\d)": "${1}-${2}-${3} ${4}:${5}:${6}",
     r"^(\d{4})(\d\d)(\d\d)[T_ -](\d\d):?(\d\d)$": "${1}-${2}-${3} ${4}:${5}",
     r"^\w{3} (\w{3}) +(\d\d?) ([\d:]{8}) (?:[A-Z]+ )?(\d{4})$": "${1} ${2} ${4} ${3}",
-    r"^(\d{4})[-/M](\d\d?)$": "${1}-${2}-01",
-    rf"^(\d\d?|{_MONTH})[-/ ](\d{{4}})$": "${2}-${1}-01",
     r"^(\d{4}-\d\d-\d\d)[T ](\d\d)$": "${1} ${2}:00",
-    **{rf"^(\d{{4}})[- ]?Q{q + 1}$": f"${{1}}-{3 * q + 1}-01" for q in range(4)},
 }
 ANY_STAMP = "|".join([_STAMP, TIME_OF_DAY, *_REWRITES])
 _MONTH_NAMES = (
     "jan ene gen", "feb fév", "mar mär mrz mrt maa", "apr avr abr", "may mai mei mag", "jun giu",
     "jul lug", "aug aoû ago", "sep set", "oct okt ott", "nov", "dec dez déc dic",
 )  # fmt: skip
-_MONTHS = {name: n for n, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
-_COMMON_DATES = {
-    None: ("%Y-%m-%d", "%Y/%m/%d"),
-    "dmy": ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"),
-    "mdy": ("%m/%d/%Y",),
-}
-_COMMON_TIMES = (
-    " %H:%M",
-    *(f"{t}%H:%M:%S{f}{z}" for t in " T" for f in ("", "%.f") for z in ("", "Z")),
-)
+_MONTHS = {name: str(n) for n, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_COMMON = re.compile(r"(\d+)([-/.])\d\d?\2(\d+)(?:([ T])\d\d?:\d\d(:\d\d)?(\.\d+)?(Z)?)?")
+_YEAR_1000 = -30_610_224_000_000
 _ROWS_AT_ONCE = 250_000  # bounds the memory that the general pattern takes
 
 
-@dataclass(frozen=True)
-class Stamps:
-    """Milliseconds as floats, which hold them exactly, with NaN for unknown."""
-
-    wall: NDArray[np.float64]
-    offset: NDArray[np.float64]
-    """How far the wall clock is ahead of UTC."""
-
-    @staticmethod
-    def local(wall: NDArray[np.float64]) -> "Stamps":
-        return Stamps(wall, np.full(len(wall), np.nan))
+def milliseconds(moments: pl.Series) -> Floats:
+    return _number(moments.dt.epoch("ms"))
 
 
-def milliseconds(moments: pl.Series) -> NDArray[np.float64]:
-    return moments.dt.epoch("ms").cast(pl.Float64).to_numpy(writable=True)
-
-
-def parse_stamps(cells: pl.Series, order: str | None) -> Stamps:
-    """`order` is "dmy", "mdy" or "ymd", for dates that do not settle it themselves."""
-    stamps = Stamps.local(np.full(len(cells), np.nan))
-    if common := _common_form(cells.drop_nulls().first(), order):
-        form, pattern = common  # polars reads a fixed form several times faster than _STAMP
-        moments = cells.str.to_datetime(form, time_unit="ms", strict=False, cache=False)
-        exact = cells.str.contains(pattern).fill_null(False).to_numpy()
-        stamps.wall[exact] = milliseconds(moments)[exact]
-        stamps.offset[:] = 0 if form.endswith("Z") else np.nan
-    unread = np.flatnonzero(np.isnan(stamps.wall) & cells.is_not_null().to_numpy())
+def parse_stamps(cells: pl.Series, order: str | None) -> tuple[Floats, Floats]:
+    """The wall-clock times and how far they are ahead of UTC. `order` is like "dmy"."""
+    wall, offset = np.full((2, len(cells)), np.nan)
+    if form := _common_form(str(cells.drop_nulls().first()), order):
+        # polars reads a fixed form several times faster than _STAMP
+        wall = milliseconds(cells.str.to_datetime(form, time_unit="ms", strict=False, cache=False))
+        wall[wall < _YEAR_1000], offset[:] = np.nan, 0 if form.endswith("Z") else np.nan
+    unread = np.flatnonzero(np.isnan(wall) & cells.is_not_null().to_numpy())
     for start in range(0, len(unread), _ROWS_AT_ONCE):
-        rest = unread[start : start + _ROWS_AT_ONCE]
-        parts = _parts(cells[rest])
-        stamps.wall[rest] = _days(parts, order) + _clock(parts)
+        text = cells[rest := unread[start : start + _ROWS_AT_ONCE]]
+        for rewrite in _REWRITES.items() if text.str.contains("|".join(_REWRITES)).any() else ():
+            text = text.str.replace(*rewrite)
+        parts = text.str.extract_groups(_STAMP).struct.unnest()
+        days = {date: _day(date, order) for date in parts["date"].drop_nulls().unique()}
+        wall[rest] = _number(parts["date"].replace_strict(days, default=None)) + _clock(parts, 24)
         zone = _number(parts["zone_hour"]) * 60 + _number(parts["zone_minute"], 0)
-        zone[(parts["sign"] == "-").fill_null(False).to_numpy()] *= -1
         zone[np.isnan(zone) & parts["utc"].is_not_null().to_numpy()] = 0
-        stamps.offset[rest] = zone * 60_000
-    return stamps
+        offset[rest] = zone * np.where(parts["sign"].eq_missing("-"), -60_000, 60_000)
+    return wall, offset
 
 
-def _common_form(cell: object, order: str | None) -> tuple[str, str] | None:
-    """The cell's strptime format, and a pattern for what is in exactly that format."""
-    for date in (*_COMMON_DATES[None], *_COMMON_DATES.get(order, ())):
-        for time in _COMMON_TIMES:
-            pattern = re.escape(date + time).replace("%Y", r"\d{4}").replace(r"%\.f", r"\.\d+")
-            pattern = "^" + re.sub("%.", r"\\d\\d", pattern).replace("\\ ", " ") + "$"
-            if re.match(pattern, str(cell)):
-                return date + time, pattern
-    return None
+def _common_form(cell: str, order: str | None) -> str | None:
+    """The cell's strptime format, if it is a usual one."""
+    if not (match := _COMMON.fullmatch(cell)) or 4 not in (len(match[1]), len(match[3])):
+        return None
+    first, mark, _, space, second, fraction, zone = match.groups("")
+    fields = "Ymd" if len(first) == 4 else (order or "").replace("y", "Y")
+    time = space + "%H:%M" * bool(space) + ":%S" * bool(second) + "%.f" * bool(fraction) + zone
+    return mark.join(f"%{field}" for field in fields) + time if fields else None
 
 
-def parse_times_of_day(cells: pl.Series) -> NDArray[np.float64]:
-    pattern = "^" + _CLOCK.replace(r"<hour>\d\d?", r"<hour>\d{1,3}") + "$"
-    parts = cells.str.extract_groups(pattern).struct.unnest()
-    return np.where(parts["hour"].is_null().to_numpy(), np.nan, _clock(parts, last_hour=999))
+def parse_times_of_day(cells: pl.Series) -> Floats:
+    distinct = cells.unique()
+    pattern = "^" + _CLOCK.replace(r"<hour>\d\d?", r"<hour>\d{1,3}").replace("[:.-]", "[:.]")
+    parts = distinct.str.extract_groups(pattern).struct.unnest()
+    times = np.where(parts["hour"].is_null(), np.nan, _clock(parts, last_hour=999))
+    return _number(cells.replace_strict(distinct, times))
 
 
 def find_order(cells: pl.Series, day_first: bool | None) -> str | None:
@@ -115,33 +103,46 @@ def find_order(cells: pl.Series, day_first: bool | None) -> str | None:
     if not cells.str.contains(r"^[A-Za-z]").any():
         cells = cells.str.head(12).unique(maintain_order=True)
     dates = cells.str.extract(r"^(?:[A-Za-z]+,? )?(\d\d?[-/. ]+\d\d?[-/. ]+\d{1,4})", 1)
-    dates = dates.drop_nulls().unique(maintain_order=True)
-    if dates.is_empty():
-        return None
-    parts = _parts(dates)
-    days = {order: _days(parts, order) for order in ("dmy", "mdy", "ymd")}
+    dates = dates.drop_nulls().unique(maintain_order=True).head(2000)
+    days = {order: [_day(date, order) for date in dates] for order in ("dmy", "mdy", "ymd")}
     readable = {order: np.isfinite(values).sum() for order, values in days.items()}
-    best = [order for order in days if readable[order] == max(readable.values())]
-    if not readable[best[0]]:
-        return None
-    if "ymd" in best and len(best) > 1:
+    best = [order for order in days if 0 < readable[order] == max(readable.values())]
+    if "ymd" in best[1:]:
         # Read the wrong way round, the days of 24-03-10, 24-03-11 become years.
-        span = {order: np.nanmax(days[order]) - np.nanmin(days[order]) for order in best}
-        if span["ymd"] * 10 < min(span[order] for order in best[:-1]):
-            return "ymd"
-        best.remove("ymd")
-    if len(best) == 1:
-        return best[0]
-    if day_first is not None:
-        return "dmy" if day_first else "mdy"
-    if "." in dates[0]:  # nobody writes the month first with points
-        return "dmy"
-    raise _ambiguous(dates[0])
+        *others, span = (np.nanmax(days[order]) - np.nanmin(days[order]) for order in best)
+        best = ["ymd"] if span * 10 < min(others) else best[:-1]
+    if len(best) < 2:
+        return best[0] if best else None
+    if day_first is None and "." not in dates[0]:  # nobody writes the month first with points
+        raise _ambiguous(dates[0])
+    return "mdy" if day_first is False else "dmy"
 
 
-def calendar_days(
-    year: NDArray[np.float64], month: NDArray[np.float64], day: NDArray[np.float64]
-) -> NDArray[np.float64]:
+def _day(date: str, order: str | None) -> float:
+    numbers = re.findall(r"\d+", date)
+    if name := re.search(r"(?i)[a-zÀ-ÿ]{3}", date):
+        numbers.insert(1, _MONTHS.get(name[0].lower(), "0"))
+    if len(numbers) == 2:  # a month or a quarter
+        year, part = sorted(numbers, key=len, reverse=True)
+        numbers = [year, str(3 * int(part) - 2) if "Q" in date else part, "1"]
+    first, second, _ = values = [*map(int, numbers)]
+    if first > 99 or name:
+        order = "ymd" if first > 99 else "dmy"
+    elif order is None and 0 < first <= 12 and 0 < second <= 12:
+        raise _ambiguous(date)
+    fields = dict(zip(order or ("mdy" if second > 12 else "dmy"), values, strict=True))
+    try:
+        day = datetime.date(int(full_years(fields["y"])), fields["m"], fields["d"])
+    except ValueError:
+        return np.nan
+    return float((day - datetime.date(1970, 1, 1)).days * DAY_MS) if day.year > 999 else np.nan
+
+
+def full_years(years: Floats | int) -> Floats:
+    return np.asarray(years + (years < 100) * 1900 + (years < 69) * 100)
+
+
+def calendar_days(year: Floats, month: Floats, day: Floats) -> Floats:
     """Milliseconds at the start of each day, and NaN where the calendar has no such day."""
     valid = (year >= 1000) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1)
     months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).view("M8[M]")
@@ -149,41 +150,11 @@ def calendar_days(
     return np.where(valid & (day <= following - first), (first + day - 1) * DAY_MS, np.nan)
 
 
-def _parts(cells: pl.Series) -> pl.DataFrame:
-    if not cells.str.contains(_STAMP).all():
-        for pattern, replacement in _REWRITES.items():
-            cells = cells.str.replace(pattern, replacement)
-    return cells.str.extract_groups(_STAMP).struct.unnest()
-
-
-def _number(cells: pl.Series, absent: float = np.nan) -> NDArray[np.float64]:
+def _number(cells: pl.Series, absent: float = np.nan) -> Floats:
     return cells.cast(pl.Float64, strict=False).fill_null(absent).to_numpy(writable=True)
 
 
-def _month_by_name(cells: pl.Series) -> NDArray[np.float64]:
-    if cells.cast(pl.Int32, strict=False).null_count() == cells.null_count():
-        return np.full(len(cells), np.nan)
-    names = cells.str.to_lowercase().str.slice(0, 3)
-    return _number(names.replace_strict(_MONTHS, default=None, return_dtype=pl.Int32))
-
-
-def _days(parts: pl.DataFrame, order: str | None) -> NDArray[np.float64]:
-    a, b, c = (_number(parts[name]) for name in "abc")
-    named_a, named_b = _month_by_name(parts["a"]), _month_by_name(parts["b"])
-    a_is_name, b_is_name = np.isfinite(named_a), np.isfinite(named_b)
-    open_order = (a < 100) & np.isfinite(b)
-    if order is None and (open_order & (a <= 12) & (b <= 12) & (a * b > 0)).any():
-        raise _ambiguous("/".join(parts.row(int(np.argmax(open_order)))[:3]))
-    year_first = (a >= 100) | (open_order & (order == "ymd"))
-    month_first = a_is_name | (open_order & (b > 12 if order is None else order == "mdy"))
-    a, b = np.where(a_is_name, named_a, a), np.where(b_is_name, named_b, b)
-    year = np.where(year_first, a, c)
-    year += np.where(year < 69, 2000, np.where(year < 100, 1900, 0))
-    day = np.where(year_first, c, np.where(month_first, b, a))
-    return calendar_days(year, np.where(month_first, a, b), day)
-
-
-def _clock(parts: pl.DataFrame, last_hour: int = 24) -> NDArray[np.float64]:
+def _clock(parts: pl.DataFrame, last_hour: int) -> Floats:
     hour, minute = _number(parts["hour"], 0), _number(parts["minute"], 0)
     second = _number(parts["second"].str.replace(",", ".", literal=True), 0)
     afternoon = _number(parts["half"].is_in(["p", "P"]))

@@ -1,75 +1,52 @@
-"""Finding the separator, the header and the first data row among a file's first lines."""
+"""Finding the separator, the first data row and the columns' names among a file's first lines."""
 
 import csv
 import re
 import unicodedata
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from hdcast.errors import HdcastError
 from hdcast.logs import limits
 from hdcast.logs.dates import ANY_STAMP
 from hdcast.logs.log import Request
-from hdcast.logs.names import simplified, unique_names
-from hdcast.logs.numbers import MISSING_NUMBER, NUMBER, QUANTITY
+from hdcast.logs.names import listed, named_like, simplified, unique_names
+from hdcast.logs.numbers import MISSING_NUMBER, NUMBER, QUANTITY, UNIT
 from hdcast.logs.text import QUOTED_LINES
 
-HEAD_LINES = 1000
-ONE_COLUMN = "\x1f"  # a separator that no text holds
-SPACES = " "
+ONE_COLUMN, SPACES = "\x1f", " "  # no text holds the first of these separators
 COMMENT = r"^\s*(?:#(?:[^A-Z]|[A-Z][a-z]|$)|//|```)"  # but not #N/A or #DIV/0!
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|.?[°%].*|deg ?[cf]|[mk]?(?:[smvawg]|wh|pa|hz)|hpa|mbar|ppm|m/s|units?",
-    re.IGNORECASE,
-)
-_KINDS = {
-    "number": re.compile(f"{NUMBER}$"),
-    "time": re.compile(ANY_STAMP),
-    "quantity": re.compile(f"{QUANTITY}$"),
-}
+HALF_DAY = r"(:\d\d) ([AaPp][Mm])\b"  # a space that does not part cells
+_RULE = r"[-=_+| ]*[-=_]{5}[-=_+| ]*"
+_UNIT = re.compile(rf"[(\[].*[)\]]|.?[°%].*|{UNIT}|units?", re.IGNORECASE)
+_TIMELY = r".*(?:time|dat[aeou]|stamp|zeit|tijd|fecha|hour|hora|heure|day|period|utc).*|ts?|when"
+_COUNTING = r"|.*(?:id|index|no|nr|num|number|count|sample|record|row|step|year|sec|min).?|[ink]"
+_KINDS = {"number": f"{NUMBER}$", "time": ANY_STAMP, "quantity": f"{QUANTITY}$"}
 _SAMPLE_CELLS = 5000
-
-
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    names: list[str]
-    header: str | None
-    """The line that holds the names, if one does."""
-    first_data_line: int
-    preamble: list[str]
-    """The other lines above the data."""
-    starts_with_value: bool
-    """Whether the first column holds times or numbers, so that "Total" there is a label."""
-    empty_lines_are_cells: bool
-    """As a spreadsheet saves a single column, unless every other line is empty."""
 
 
 @lru_cache(maxsize=4096)
 def _kind(cell: str) -> str:
     if cell.lower() in MISSING_NUMBER:
         return "missing"
-    if len(cell) > 80:
-        return "word"
     cell = unicodedata.normalize("NFKC", cell)
-    return next((kind for kind, pattern in _KINDS.items() if pattern.match(cell)), "word")
+    return next(
+        (kind for kind in _KINDS if len(cell) < 81 and re.match(_KINDS[kind], cell)), "word"
+    )
 
 
 def records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each record's first line and cells. A stray quote spoils only its own line."""
     at = 0
     while at < len(lines):
-        line = lines[at].replace("\t", " ").strip() if separator == SPACES else lines[at]
-        following = lines[at + 1 : at + QUOTED_LINES] if line.count('"') % 2 else []
-        reader = csv.reader(
-            (part + "\n" for part in [line, *following]),
-            delimiter=separator,
-            skipinitialspace=True,
-            strict=bool(line.count('"') % 2),
-        )
+        line, is_open = lines[at], lines[at].count('"') % 2 == 1
+        if separator == SPACES:
+            line = re.sub(HALF_DAY, r"\1\2", line).replace("\t", " ").strip()
+        parts = (part + "\n" for part in [line, *lines[at + 1 : at + QUOTED_LINES * is_open]])
+        reader = csv.reader(parts, delimiter=separator, skipinitialspace=True, strict=is_open)
         try:
             cells, used = next(reader), reader.line_num
         except csv.Error:
@@ -78,144 +55,217 @@ def records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]
         at += used
 
 
-def find_layout(lines: list[str], request: Request) -> Layout | None:
-    """None if the lines hold no data row."""
-    wanted = (*request.target, *(request.inputs or ()))
-    wanted += tuple(part for name in wanted for part in name.split(","))
-    limits.check_line(max(map(len, lines), default=0))
-    separator = _find_separator(lines, wanted, request.decimal)
-    rows = [(at, cells) for at, cells in records(lines, separator) if any(cells)]
-    limits.check_columns(max((len(cells) for _, cells in rows), default=0))
-    body = [cells for at, cells in rows if not re.match(COMMENT, lines[at])]
-    kinds = _column_kinds(body)
-    if any(kind in _KINDS for kind in kinds):
-        uncommented = [None if re.match(COMMENT, lines[at]) else cells for at, cells in rows]
-        start = _first_data_row(uncommented, kinds)
-    else:
-        start = _first_row_without_values([cells for _, cells in rows], request)
-    if start is None:
-        return None
-    if start == 0 and _numbers_as_names(body):
-        start = 1
-    elif start and _dashes_as_units([cells for _, cells in rows[start:]]):
-        start += 1
-    above, data = rows[:start], [cells for _, cells in rows[start:]]
-    width = sorted(map(_filled_width, data))[len(data) // 2]
-    header = _pick_header(above, width, wanted)
-    if header is None:
-        widths = Counter(map(len, data))
+class Layout:
+    """`names` stays empty if the lines hold no data row. `stamp` is like what preceded each."""
+
+    def __init__(self, lines: list[str], request: Request, stamp: str) -> None:
+        wanted = (*request.target, *(request.inputs or ()))
+        simple = {simplified(part) for name in wanted for part in (name, *name.split(","))}
+        self.wanted = {name for name in simple if name and not name.isdecimal()}
+        self.stamp, self.separator = stamp, _find_separator(lines, self.wanted, request.decimal)
+        self.names: list[str] = []
+        self.notes: list[str] = []
+        found = dict(records(lines, self.separator))
+        places = [at for at in found if any(found[at]) and not re.fullmatch(_RULE, lines[at])]
+        rows, texts = [found[at] for at in places], [lines[at] for at in places]
+        limits.check(max(map(len, rows), default=0), "columns")
+        body = [[] if re.match(COMMENT, lines[at]) else found[at] for at in places]
+        self.kinds = _column_kinds(list(filter(None, body)))
+        self.starts_with_value = bool(self.kinds) and self.kinds[0] in _KINDS
+        start = _first_data_row(body, self.kinds) if self.kinds else _first_blank_row(rows, request)
+        if start is None:
+            return
+        start += _dashes_as_units(rows[start:]) if start else _numbers_as_names(rows[:6])
+        self.first_data_line, self.data, self.texts = places[start], rows[start:], texts[start:]
+        widths = sorted(max(at for at, cell in enumerate(row, 1) if cell) for row in self.data)
+        self.width = widths[len(widths) // 2]
+        # As a spreadsheet saves a single column, unless every other line is empty.
+        close = len(widths) < 4 or places[-1] - places[start] < 2 * (len(widths) - 1)
+        self.empty_lines_are_cells = self.separator == ONE_COLUMN and close and not stamp
+        header = self._header(rows[:start], texts[:start])
+        self.above = texts[:start] if header else []
+        self.names = unique_names(self._placed(header) if header else self._numbers())
+
+    def _header(self, above: list[list[str]], texts: list[str]) -> list[str]:
+        if self.separator == SPACES:
+            above = list(map(self._regrouped, above, texts))
+        plausible = [at for at, cells in enumerate(above) if self._is_plausible(cells)]
+        header, used = [], []
+        if plausible:
+            at = max(plausible, key=lambda at: self._rank(above[at]))
+            header, used = above[at], [texts[at]]
+            for pair in (slice(at - 1, at + 1), slice(at, at + 2)):
+                joined = [" ".join(two).strip() for two in zip_longest(*above[pair], fillvalue="")]
+                if len(used) == 1 and self._is_better(joined, header):
+                    header, used = joined, texts[pair]
+        if others := [text for text in texts if text not in used]:
+            self.notes.append(f"ignored title, unit or comment lines: {listed(others, 3)}")
+        return [re.sub(r"^(?:#|//) *(?=\w)", "", cell) for cell in header[:1]] + header[1:]
+
+    def _numbers(self) -> list[str]:
+        self.notes.append("no header: the columns are numbered from 1")
+        widths = Counter(map(len, self.data))
         width = max(w for w, count in widths.items() if count * 10 >= max(widths.values()))
-        names = [str(number) for number in range(1, width + 1)]
-    else:
-        cells = [re.sub(r"^(?:#|//) *(?=\w)", "", header[1][0]), *header[1][1:]]
-        names = unique_names(cells[1:] if separator == SPACES and cells[0] == "#" else cells)
-        if width > len(names):
+        # Where spaces part the cells, each word of a stamp has a number.
+        first = 1 + (len(self.stamp.split()) if self.separator in " \x1f" else bool(self.stamp))
+        return ["1"] * bool(self.stamp) + [str(n) for n in range(first, first + width)]
+
+    def _found(self, cells: list[str]) -> int:
+        return len(self.wanted & set(map(simplified, cells)))
+
+    def _is_plausible(self, cells: list[str]) -> bool:
+        filled, fits = sum(map(bool, cells)), len(cells) == self.width
+        if re.match(COMMENT, cells[0]) and cells[0] != "#":
+            return fits and (self.width > 1 or self._found(cells) > 0)
+        return (filled * 2 >= self.width or self._found(cells) > 0) and (filled > 1 or fits)
+
+    def _rank(self, cells: list[str]) -> tuple[int, ...]:
+        is_note = cells[0] == "TOA5" or re.match(r"#\w|# ", cells[0])
+        distinct = {cell for cell in cells if cell and not _UNIT.fullmatch(cell)}
+        return len(cells) >= self.width, not is_note, self._found(cells) > 0, len(distinct)
+
+    def _is_better(self, joined: list[str], cells: list[str]) -> bool:
+        """Whether names over two lines are the ones asked for, or tell more columns apart."""
+        asked = self._found(unique_names(cells))  # perhaps as "temp (column 3)"
+        apart = len({name for name, cell in zip(joined, cells, strict=False) if cell})
+        clearer = apart > len(set(cells) - {""}) and asked <= self._found(cells)
+        return len(joined) == len(cells) and (clearer or self._found(joined) > asked)
+
+    def _regrouped(self, words: list[str], text: str) -> list[str]:
+        """The cells of a line above columns that spaces part, where names may have spaces too."""
+        if words[0] == "#" and len(words) > self.width:
+            words, text = words[1:], text.replace("#", " ", 1)
+        with_units = "".join(f" {word}" if _UNIT.fullmatch(word) else f"\t{word}" for word in words)
+        wide_apart = re.split(r"\s\s+|\t", text.strip())
+        for cells in (words, wide_apart, with_units.strip().split("\t")):
+            if len(cells) == self.width:
+                return cells
+        ink = "".join(map(max, zip_longest(*self.texts[:50], fillvalue=" ")))
+        spans = [match.span() for match in re.finditer(r"\S+", ink)]
+        if len(spans) != self.width or len(wide_apart) < 2:
+            return words
+        cells, ends = [""] * self.width, {}
+        for word in re.finditer(r"\S+", text):  # aligned right: a word joins the next cell to end
+            at = min(bisect([end for _, end in spans], word.start()), self.width - 1)
+            cells[at], ends[at] = f"{cells[at]} {word[0]}".strip(), word.end()
+        return cells if all(end > spans[at][0] for at, end in ends.items()) else words
+
+    def _placed(self, names: list[str]) -> list[str]:
+        """The names over their columns, which may be more or fewer."""
+        timely = len(named_like(_TIMELY, names[: max(len(names) - self.width, 0)])) * bool(
+            self.stamp
+        )
+        stamp, names = [" ".join(names[:timely]) or "stamp"] * bool(self.stamp), names[timely:]
+        extra, given = self.width - len(names), list(filter(None, names))
+        filled = [any(column) for column in zip_longest(*self.data)]
+        if extra and self.separator == "\t" and sum(filled) == len(given):  # tabs that only align
+            return stamp + [given.pop(0) if is_filled else "" for is_filled in filled]
+        if extra <= 0 and (self.separator != SPACES or len(filled) >= len(names)):
+            return stamp + names
+        times = [*(kind == "time" for kind in self.kinds), False].index(False)
+        timely = len(named_like(_TIMELY, names[:times]))
+        lead = min(times - timely, extra) or (
+            extra == 1 and not times and self._has_row_names(names)
+        )
+        if extra < 0 or (lead < extra and (self._may_be_cut(names) or (lead and not timely))):
             raise HdcastError(
-                f"line {header[0] + 1} names {len(names)} columns, but the rows have {width}; "
-                "name them all, or quote the cells that hold the separator, such as decimal commas"
+                f"the header names {len(names)} columns, but the rows have {self.width}; give each "
+                "column one name, and quote what holds the separator, such as decimal commas"
             )
-    return Layout(
-        separator=separator,
-        names=names,
-        header=header and lines[header[0]],
-        first_data_line=rows[start][0],
-        preamble=[lines[at] for at, cells in above if (at, cells) != header],
-        starts_with_value=bool(kinds) and kinds[0] in _KINDS,
-        empty_lines_are_cells=separator == ONE_COLUMN
-        and (len(data) < 4 or rows[-1][0] - rows[start][0] < 2 * (len(data) - 1)),
-    )
+        self.notes.append(
+            f"columns without a name: {lead:d} at the start, {extra - lead} at the end"
+        )
+        return stamp + names[:timely] + [""] * lead + names[timely:] + [""] * (extra - lead)
+
+    def _has_row_names(self, names: list[str]) -> bool:
+        """As R and pandas write them: before the stamps, quoted and all different, or counting."""
+        labels = [row[0] for row in self.data]
+        if named_like(_TIMELY, names[:1]) and self.kinds[1:2] == ["time"]:
+            return True
+        if self.texts[0].startswith('"') and not self.texts[0].endswith('"'):
+            return len(set(labels)) == len(labels)
+        counting = any(labels == [str(n + first) for n in range(len(labels))] for first in (0, 1))
+        return counting and not named_like(f"{_COUNTING}|{_TIMELY}", names[:1])
+
+    def _may_be_cut(self, names: list[str]) -> bool:
+        """Whether the surplus cells could come from a separator within a value."""
+        cut_date = self.kinds[:1] == ["word"] and named_like(_TIMELY, names[:1])
+        if cut_date or self.kinds.count("word") > (self.separator != SPACES):
+            return True
+        thousands = all(re.search(r"(^|,)\d{1,3},\d{3}(\.|,|$)", text) for text in self.texts)
+        decimals = not any(re.search(r"(^|,)-?\d+\.\d+(,|$)|, ", text) for text in self.texts)
+        return self.separator == "," and (thousands or decimals)
 
 
-def _filled_width(cells: list[str]) -> int:
-    return next(n for n in range(len(cells), 0, -1) if cells[n - 1])
-
-
-def _find_separator(lines: list[str], wanted: tuple[str, ...], decimal: str | None) -> str:
+def _find_separator(lines: list[str], names: set[str], decimal: str | None) -> str:
     """The one that gives a header with a wanted name, and most digits in numbers and times."""
-    lines = [line[:2000] for line in lines if re.search(r'[\w"]', line)]
-    lines = [line for line in lines if not re.match(COMMENT, line)]
-    names = _simple_names(wanted)
-    sample = lines if len(lines) < 40 else lines[len(lines) // 2 :][:40]
-    cells = [line.strip(' "') for line in lines[len(lines) // 2 :][:40]]
-    if cells and all(_kind(cell) in ("number", "missing") for cell in cells):
+    lines = [x[:2000] for x in lines if re.search(r'[\w"]', x) and not re.match(COMMENT, x)]
+    later = lines[len(lines) // 2 :][:40]
+    if later and all(_kind(line.strip(' "')) in ("number", "missing") for line in later):
         words = [line for line in lines[:40] if _kind(line) == "word"]
         named = any(simplified(line) in names and "," not in line for line in words)
         if named or (decimal == "," and not any(re.search("[,; ]", line) for line in words)):
             return ONE_COLUMN
 
     def score(separator: str) -> tuple[bool, int]:
-        rows = [cells for _, cells in records(sample, separator)]
+        rows = [cells for _, cells in records(lines if len(lines) < 40 else later, separator)]
         rows = rows[len(rows) // 2 :]
         if separator != ONE_COLUMN and sum(len(cells) > 1 for cells in rows) * 2 <= len(rows):
             return False, -1
         widths = set(map(len, rows))
         top = (cells for _, cells in records(lines[:10], separator) if len(cells) in widths)
         headed = any(simplified(cell) in names for cells in top for cell in cells)
-        values = (cell for cells in rows for cell in cells if _kind(cell) in _KINDS)
-        digits = sum(sum(map(str.isdecimal, cell)) for cell in values)
+        values = "".join(cell for cells in rows for cell in cells if _kind(cell) in _KINDS)
+        digits = sum(map(str.isdecimal, values))
         return headed and digits > 0 and separator != SPACES, digits
 
     return max(["\t", ";", "|", ",", ONE_COLUMN, SPACES], key=score)
 
 
-def _simple_names(wanted: tuple[str, ...]) -> set[str]:
-    return {simple for simple in map(simplified, wanted) if simple and not simple.isdecimal()}
-
-
 def _column_kinds(rows: list[list[str]]) -> list[str]:
+    """Each column's usual kind, or nothing if no column holds values."""
     sample = rows[len(rows) // 2 :]
-    if not sample:
-        return []
-    width = Counter(map(len, sample)).most_common(1)[0][0]
-    sample = sample[:: len(sample) * width // _SAMPLE_CELLS + 1]
-    kinds = []
-    for column in range(width):
-        seen = Counter(_kind(cells[column]) for cells in sample if column < len(cells))
-        del seen["missing"]
-        # Among a few rows, one value outweighs a title or a header.
-        kinds.append(max(seen, key=lambda k: seen[k] * (3 if k in _KINDS else 1), default="number"))
-    return kinds if any(_kind(cell) in _KINDS for cells in sample for cell in cells) else []
+    width = Counter(map(len, sample)).most_common(1)[0][0] if sample else 0
+    columns = zip_longest(*sample[:: len(sample) * width // _SAMPLE_CELLS + 1], fillvalue="")
+    seen = [Counter(kind for kind in map(_kind, cells) if kind != "missing") for cells in columns]
+    # Among a few rows, one value outweighs a title or a header.
+    kinds = [max(s, key=lambda k: s[k] * (3 if k in _KINDS else 1), default="number") for s in seen]
+    valued = any(kind in _KINDS and counts for kind, counts in zip(kinds, seen, strict=True))
+    return kinds[:width] if valued else []
 
 
-def _first_data_row(rows: list[list[str] | None], kinds: list[str]) -> int | None:
-    def tally(cells: list[str] | None) -> tuple[int, int]:
+def _first_data_row(rows: list[list[str]], kinds: list[str]) -> int | None:
+    def tally(cells: list[str]) -> tuple[int, int]:
         """How many cells fit their column, and how many are words where values belong."""
-        if cells is None:
-            return 0, 1
         pairs = [(_kind(c), k) for c, k in zip(cells, kinds, strict=False) if k in _KINDS]
         fitting = sum(found == kind for found, kind in pairs)
-        if any(kind == "time" for _, kind in pairs) and ("time", "time") not in pairs:
-            dateless = all(found == "missing" for found, kind in pairs if kind == "time")
-            if not (dateless and fitting):
-                return 0, 1
-        if len(cells) * 2 < len(kinds) and ("time", "time") not in pairs:
+        stamps = {found for found, kind in pairs if kind == "time"}
+        undated = stamps and not (stamps == {"missing"} and fitting)
+        if "time" not in stamps and (undated or len(cells) * 2 < len(kinds)):
             return 0, 1
-        misfits = sum(found not in (kind, "missing", "number") for found, kind in pairs)
-        return fitting, misfits
+        return fitting, sum(found not in (kind, "missing", "number") for found, kind in pairs)
 
-    def is_names(cells: list[str] | None) -> bool:
-        return cells is not None and sum(_kind(c) == "word" for c in cells) * 2 > len(kinds)
+    def is_names(cells: list[str]) -> bool:
+        return sum(_kind(cell) == "word" for cell in cells) * 2 > len(kinds)
 
     for start, cells in enumerate(rows):
         fitting, misfits = tally(cells)
         if fitting <= misfits:
             continue
         # A lone date or number above the header belongs to the title.
-        if len(kinds) > 1 and sum(map(bool, cells or [])) == 1:
-            titled = not any(map(is_names, rows[:start]))
-            if titled and any(is_names(c) and not tally(c)[0] for c in rows[start : start + 9]):
-                continue
+        lone = (
+            len(kinds) > 1 and sum(map(bool, cells)) == 1 and not any(map(is_names, rows[:start]))
+        )
+        if lone and any(is_names(row) and not tally(row)[0] for row in rows[start : start + 9]):
+            continue
         # Rows just above that have a value, or only missing ones, are data with bad cells.
-        while start > 0:
-            fitting, misfits = tally(rows[start - 1])
-            if misfits and not (fitting and start > 1):
-                break
+        while start and (not (above := tally(rows[start - 1]))[1] or (above[0] and start > 1)):
             start -= 1
         return start
     return None
 
 
-def _first_row_without_values(rows: list[list[str]], request: Request) -> int | None:
+def _first_blank_row(rows: list[list[str]], request: Request) -> int | None:
     """A model's rows may be all categories, and a live stream may open with missing readings."""
     if not request.timed and request.text and request.text == request.inputs:
         return 1 if len(rows) > 1 else None
@@ -225,43 +275,16 @@ def _first_row_without_values(rows: list[list[str]], request: Request) -> int | 
 
 def _numbers_as_names(rows: list[list[str]]) -> bool:
     """Whether the first row is like 0,1,3,4: whole numbers that rise, unlike the rows below."""
-
-    def rising(cells: list[str]) -> bool:
-        whole = all(re.fullmatch(r"[0-9]{1,9}", cell) for cell in cells)
-        return whole and all(int(a) < int(b) for a, b in pairwise(cells))
-
     labels = next((at for at, cell in enumerate(rows[0]) if _kind(cell) in _KINDS), 0)
-    first, *below = (cells[labels:] for cells in rows[:6])
-    if len(first) < 2 or not below or not rising(first) or any(map(rising, below)):
-        return False
-    return len(first) > 7 or first == [str(number) for number in range(len(first))]
+    whole = [
+        row[labels:] if re.fullmatch(r"[0-9]{1,9}(,[0-9]{1,9})+", ",".join(row[labels:])) else []
+        for row in rows
+    ]
+    first, *below = (bool(row) and all(a < b for a, b in pairwise(map(int, row))) for row in whole)
+    counting = whole[0] == [str(number) for number in range(len(whole[0]))]
+    return first and bool(below) and not any(below) and (len(whole[0]) > 7 or counting)
 
 
 def _dashes_as_units(rows: list[list[str]]) -> bool:
     """Whether the first row is like -,-,- in a file that marks no missing value that way."""
     return set(rows[0]) - {""} == {"-"} and len(rows) > 1 and not any("-" in r for r in rows[1:])
-
-
-def _pick_header(
-    above: list[tuple[int, list[str]]], width: int, wanted: tuple[str, ...]
-) -> tuple[int, list[str]] | None:
-    names = _simple_names(wanted)
-
-    def rank(row: tuple[int, list[str]]) -> tuple[bool, bool, bool, int]:
-        cells = row[1]
-        return (
-            cells[0] != "TOA5" and not re.match(r"#\w|# ", cells[0]),
-            len(cells) >= width,
-            any(simplified(cell) in names for cell in cells),
-            len({cell for cell in cells if cell and not _UNIT.fullmatch(cell)}),
-        )
-
-    def plausible(cells: list[str]) -> bool:
-        filled = sum(map(bool, cells))
-        if re.match(COMMENT, cells[0]) and cells[0] != "#":
-            return len(cells) == width and (width > 1 or simplified(cells[0]) in names)
-        return filled * 2 >= width and (filled > 1 or len(cells) == width)
-
-    candidates = [row for row in above if plausible(row[1])]
-    full = [row for row in candidates if len(row[1]) >= width] or candidates
-    return max(full, key=rank, default=None)

@@ -4,15 +4,20 @@ import difflib
 import fnmatch
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 from hdcast.errors import HdcastError
+from hdcast.tables import listing
 
 
 def simplified(name: str) -> str:
     """A name without case, spacing, punctuation or a logger's serial numbers."""
     return re.sub(r"\([^()]*s/n[^()]*\)|[\W_]", "", unicodedata.normalize("NFC", name).casefold())
+
+
+def named_like(pattern: str, names: Iterable[str]) -> list[str]:
+    return [name for name in names if re.fullmatch(pattern, simplified(name))]
 
 
 def unique_names(cells: Sequence[str]) -> list[str]:
@@ -26,31 +31,34 @@ def unique_names(cells: Sequence[str]) -> list[str]:
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(repr(name[:80]) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return listing([repr(name[:80]) for name in names], most)
 
 
 class Names:
-    """Looks names up among `names`. If `exact`, the start of a name is not enough."""
+    """Looks names up. If `exact`, a part of a name is not enough. Of `labels`, which messages
+    may precede, the start counts for no more than a later word."""
 
-    def __init__(self, names: Sequence[str], exact: bool) -> None:
-        self.names, self.exact = list(names), exact
+    def __init__(self, names: Sequence[str], exact: bool, labels: bool = False) -> None:
+        self.names, self.exact, self.labels = list(names), exact, labels
         self._known = set(names)
-        self._by_simple: dict[str, list[str]] = {}
+        self._by_simple = defaultdict(list)
         for name in names:
-            self._by_simple.setdefault(simplified(name), []).append(name)
+            self._by_simple[simplified(name)].append(name)
 
     def find(self, wanted: str) -> str | None:
         if wanted in self._known:
             return wanted
         simple = simplified(wanted)
-        found = self._by_simple.get(simple, []) if simple else []
+        found = self._by_simple[simple] if simple else []
         if not found and re.fullmatch(r"[0-9]{1,9}", wanted):
-            numbered = any(name.isdecimal() for name in self.names)
+            numbered = self.labels or any(name.isdecimal() for name in self.names)
             within = 1 <= int(wanted) <= len(self.names)
             return self.names[int(wanted) - 1] if within and not numbered else None
-        if not found and simple and not self.exact:
+        if not found and simple and not self.exact and self.matching(wanted) is None:
             found = [name for name in self.names if simplified(name).startswith(simple)]
+            if self.labels or not found:
+                word = re.compile(rf"(?i)[\W_]{re.escape(wanted)}" + r"\b" * (len(simple) < 3))
+                found += [name for name in self.names if word.search(name) and name not in found]
         if len(found) > 1:
             raise HdcastError(f"{wanted!r} could be {listed(found)}; give the whole name")
         return found[0] if found else None
@@ -59,25 +67,20 @@ class Names:
         """The names that a glob pattern matches, or None if `wanted` is not a pattern."""
         if wanted in self._known or not re.search(r"[*?]|\[.-.\]", wanted):
             return None
-        pattern = re.compile(fnmatch.translate(wanted), re.IGNORECASE)
-        return [name for name in self.names if pattern.match(name)]
+        return list(filter(re.compile(fnmatch.translate(wanted), re.IGNORECASE).match, self.names))
 
-    def several(self, wanted: str) -> list[str] | None:
-        """One column, or several joined by commas or by " + "."""
-        parts = re.split(r",| \+ ", wanted)
-        if len(parts) > 1 and wanted not in self._known:
-            found = [name for part in parts if (name := self.find(part.strip()))]
-            if len(found) == len(parts):
-                return found
-        name = self.find(wanted)
-        return [name] if name else None
+    def several(self, wanted: str) -> list[str]:
+        """The columns of one name, or of several joined by commas or " + ": all, or none."""
+        parts = [wanted] if wanted in self._known else wanted.split(" + ")
+        found = [self.find(part) for part in Names(self.names, False).split(parts)]
+        return [name for name in found if name and all(found)]
 
-    def split(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
+    def split(self, wanted: Sequence[str]) -> tuple[str, ...]:
         """Take "a,b" as two names, unless it is a column's own name or the start of one."""
+        own = [simplified(name) for name in self.names if "," in name]
         parts: list[str] = []
         for text in wanted:
-            own = [name for name in self.names if "," in name] if "," in text else []
-            whole = self.exact or any(simplified(n).startswith(simplified(text)) for n in own)
+            whole = self.exact or any(name.startswith(simplified(text)) for name in own)
             parts += [text] if whole or "," not in text else map(str.strip, text.split(","))
         return tuple(filter(None, parts))
 

@@ -1,6 +1,6 @@
 """Numbers, categories and missing values as people spell them."""
 
-import re
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +24,11 @@ SENTINELS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0, -7999.0, -6999
 _DIGITS = r"(?:\d{1,3}(?:[.,' \u00a0\u202f\u2019]\d{3})+(?:[.,]\d+)?|\d+[.,]?\d*|[.,]\d+)"
 NUMBER = rf"[-+\u2212\u2013(]?{_DIGITS}(?:[eE][-+]?\d+)?[-)]?"
 QUANTITY = rf"([$€£]?) ?({NUMBER})\s?((?:[%°µμ$€£\ufffd]|[A-Za-z])[A-Za-z/²³]{{0,6}}[23]?)?"
-_EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234
+UNIT = (
+    r"Â?[°º*\ufffd] ?[CFK]?|%(?: ?[rR][hH]?)?|deg(?:rees?)? ?[CF]?|Celsius|Fahrenheit|[CFK]|[hk]?Pa"
+    r"|m?bar|mb|inHg|pp[mb]|lux|lx|dBm?|rpm|[kM]?Ohms?|[µum]g/m[3³]|m/s|km/h|[mck]?(?:[smgVAW]|Wh|Hz)"
+)
+EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+(?:[{mark}]\d*)?$"
 _FULL_WIDTH = {chr(0xFEE0 + ord(character)): character for character in "0123456789.,-+"}
 SAMPLE_CELLS = 2000
@@ -59,8 +63,8 @@ class Spelling:
             unreadable = unreadable.filter(~self._among(unreadable, MISSING_NUMBER))
         array[~np.isfinite(array)] = np.nan
         for word in self.missing:
-            if re.fullmatch(NUMBER, word):
-                array[array == self._sentinel(word)] = np.nan
+            with contextlib.suppress(ValueError):
+                array[array == float(word.replace(",", "."))] = np.nan
         return array, unreadable
 
     def categories(self, cells: pl.Series) -> NDArray[Any]:
@@ -90,24 +94,18 @@ class Spelling:
     def _among(self, text: pl.Series, words: frozenset[str]) -> pl.Series:
         return text.str.to_lowercase().is_in([*words, *(word.lower() for word in self.missing)])
 
-    def _sentinel(self, word: str) -> float:
-        try:
-            return float(word.replace(",", "."))
-        except ValueError:
-            return np.nan
-
     def _respelled(self, text: pl.Series, unit: str) -> pl.Series:
         text = _plain_signs(text, unit)
-        unclear = text.filter(text.str.contains(_EITHER_WAY) & text.str.contains(","))
+        unclear = text.filter(text.str.contains(EITHER_WAY) & text.str.contains(","))
         if self.decimal is None and len(unclear):
             raise _ambiguous(unclear[0])
         cell = pl.col("cell")
         commas_group = cell.str.contains(_GROUPED.format(group=",", mark="."))
         points_group = cell.str.contains(_GROUPED.format(group=".", mark=","))
         if self.decimal == ",":
-            commas_group &= ~cell.str.contains(_EITHER_WAY)
+            commas_group &= ~cell.str.contains(EITHER_WAY)
         else:
-            points_group &= ~cell.str.contains(_EITHER_WAY)
+            points_group &= ~cell.str.contains(EITHER_WAY)
         plain = (
             pl.when(commas_group)
             .then(cell.str.replace_all(",", "", literal=True))
@@ -139,7 +137,7 @@ def find_decimal(columns: Iterable[pl.Series], separator: str, given: str | None
     if not samples:
         return given
     cells = _plain_signs(pl.concat(samples).str.extract(f"^{QUANTITY}$", 2).drop_nulls())
-    either_way = cells.str.contains(_EITHER_WAY)
+    either_way = cells.str.contains(EITHER_WAY)
     unclear, clear = cells.filter(either_way), cells.filter(~either_way)
     commas = clear.str.contains(r"^[^,]*,[^,.]*$|^[^,]*\..*\.[^,]*$").sum()
     points = clear.str.contains(r"^[^.]*\.[^,.]*$|^[^.]*,.*,[^.]*$").sum()
@@ -147,7 +145,7 @@ def find_decimal(columns: Iterable[pl.Series], separator: str, given: str | None
         return "," if commas > points else "."
     # 1.234 beside 987, with no 12.3 anywhere, may well be a whole number.
     for sample in samples if len(unclear) else ():
-        marked = sample.filter(sample.str.contains(_EITHER_WAY))
+        marked = sample.filter(sample.str.contains(EITHER_WAY))
         if len(marked) and sample.str.contains(r"^[1-9]\d\d$").any():
             if given is None:
                 raise _ambiguous(marked[0])
@@ -155,13 +153,6 @@ def find_decimal(columns: Iterable[pl.Series], separator: str, given: str | None
     if separator == "," and not unclear.str.contains(",").any():
         return "." if len(unclear) or given == "." else None
     return given
-
-
-def needs_decimal(columns: Iterable[pl.Series], decimal: str | None) -> bool:
-    """Whether some cell would be refused or misread without knowing the decimal mark."""
-    samples = [spread(column) for column in columns if column.dtype == pl.String]
-    pattern = _EITHER_WAY if decimal == "," else _EITHER_WAY.replace("[.,]", ",")
-    return bool(samples) and pl.concat(samples).str.contains(pattern).any()
 
 
 def find_sentinels(values: NDArray[np.float64]) -> list[str]:

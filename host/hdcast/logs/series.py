@@ -1,89 +1,96 @@
 """Finding the columns that say which series a row belongs to."""
 
-import re
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from hdcast.errors import HdcastError
-from hdcast.logs.names import listed, simplified
-from hdcast.logs.tables import Block
+from hdcast.logs.names import listed, named_like
 
-_SURE_NAME = r"entityid|field|uniqueid|statisticid|(?:series|sensor|device|station)(?:id|name)?"
-_LIKELY_NAME = r"id|name|topic|tag|(?:item|node|meter|site|room|location|channel|store|host)(?:id)?"
-_VALUE_NAME = r"value|state|reading"
-
-
-def surely_series(names: list[str]) -> list[str]:
-    return [name for name in names if re.fullmatch(_SURE_NAME, simplified(name))]
+SURE_NAME = r"entityid|field|uniqueid|statisticid|(?:series|sensor|device|station)(?:id|name)?"
+_LIKELY_NAME = (
+    r"id|name|topic|tag|line|model|mac|addr(?:ess)?"
+    r"|(?:item|node|meter|probe|site|room|location|channel|store|host)(?:id|name)?"
+)
 
 
-def value_column(names: list[str]) -> str | None:
-    return next((name for name in names if re.fullmatch(_VALUE_NAME, simplified(name))), None)
-
-
-def labels(block: Block, columns: list[str]) -> pl.Series:
+def labels(block: pl.DataFrame, columns: list[str]) -> pl.Series:
     parts = [block[name] for name in columns]
-    texts = [
-        part if part.dtype == pl.String else part.cast(pl.String).str.strip_suffix(".0")
-        for part in parts
-    ]
-    joined = texts[0]
-    for text in texts[1:]:
-        joined = joined + "/" + text
-    return joined
+    texts = [p if p.dtype == pl.String else p.cast(pl.String).str.strip_suffix(".0") for p in parts]
+    return pl.select(pl.concat_str(texts, separator="/")).to_series()
+
+
+def varying(sample: pl.DataFrame, names: list[str]) -> list[str]:
+    counts = {name: sample[name].drop_nulls().n_unique() for name in names}
+    return [name for name, count in counts.items() if 2 <= count <= len(sample) // 2]
 
 
 def find_series(
-    sample: Block, free: list[str], text: set[str], wall: NDArray[np.float64] | None
+    sample: pl.DataFrame, free: list[str], text: list[str], times: pl.Series, readings: pl.Series
 ) -> list[str]:
-    """The columns that are named like an id, or whose values explain why stamps repeat."""
-    sure = surely_series(free)
-    by_name = _varying(sample, sure)[:1]
-    if wall is None:
-        return by_name
-    times = pl.Series(wall, nan_to_null=True)
-    rows, stamps = times.count(), times.drop_nulls().n_unique()
-    repeats = rows - stamps
-    if repeats <= 0.3 * rows:
-        return by_name
-    named = [*sure, *(name for name in free if re.fullmatch(_LIKELY_NAME, simplified(name)))]
+    """The columns that are named like an id, explain why stamps repeat, or take turns."""
+    sure = varying(sample, named_like(SURE_NAME, free))
+    named = [*sure, *varying(sample, named_like(_LIKELY_NAME, free))]
+    labelling = list(dict.fromkeys([*named, *varying(sample, text)]))
 
-    def combinations(*columns: pl.Series) -> pl.Series:
-        """How many timed rows have each combination of values."""
+    def distinct(*columns: pl.Series) -> int:
         frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-        return frame.filter(times.is_not_null()).group_by(pl.all()).len()["len"]
+        return frame.filter(times.is_not_null() & readings.is_not_null()).n_unique()
+
+    def clashes(*columns: pl.Series) -> int:
+        """How many readings would be lost, as another one has their stamp."""
+        return distinct(times, *columns, readings) - distinct(times, *columns)
+
+    rows, stamps = times.count(), times.drop_nulls().n_unique()
+    lost = clashes() if stamps < 0.95 * rows else 0
+    if lost <= 0.05 * rows:
+        taking_turns = (n for n in labelling if _take_turns(times, sample[n], n in named))
+        return sure[:1] or sorted(taking_turns, key=lambda name: -sample[name].n_unique())[:1]
 
     def explains(names: list[str]) -> bool:
         columns = [sample[name] for name in names]
-        # A category such as the weather may split repeats too, but covers few of the stamps.
-        covers = np.median(combinations(*columns).to_numpy()) > 0.6 * stamps
-        if not (covers or set(names) <= set(named)):
-            return False
-        return rows - len(combinations(times, *columns)) <= 0.2 * repeats
+        # A category or a measurement may split repeats too, but each value has few of the stamps.
+        share = rows / max(distinct(*columns), 1) / stamps
+        likely = set(names) <= set(named) or share > (0.15 if set(names) <= set(text) else 0.6)
+        return likely and clashes(*columns) <= 0.1 * lost
 
-    labelling = _varying(sample, [*named, *(name for name in free if name in text)])
     found = [name for name in labelling if explains([name])]
     if not found and len(labelling) > 1 and explains(labelling):
         return labelling
-    found = found or [name for name in _varying(sample, free) if explains([name])] or by_name
-    if not found and repeats > 0.6 * rows and rows > 20:
+    found = found or [name for name in varying(sample, free) if explains([name])] or sure[:1]
+    if not found and lost > 0.3 * rows and rows > 20:
         raise HdcastError(
-            f"{repeats:,} of {rows:,} rows repeat an earlier stamp; name the column that tells "
-            "series apart with --series, or set --time none to use every row, or --series none "
-            "to use the first of each stamp"
+            f"{lost:,} of {rows:,} rows repeat an earlier stamp with another reading; name the "
+            "column that tells series apart with --series, or set --time none to use every row, "
+            "or --series none to use the first of each stamp"
         )
-    if len(found) > 1 and found[0] not in sure:
-        jointly = combinations(*(sample[name] for name in found))
-        if len(jointly) > len(combinations(sample[found[0]])):
+    if found[1:] and found[0] not in sure:
+        columns = [sample[name] for name in found]
+        if distinct(*columns) > distinct(columns[0]):
             raise HdcastError(f"{listed(found)} could each name the series; set --series to one")
     return found[:1]
 
 
-def _varying(sample: Block, names: list[str]) -> list[str]:
-    return [
-        name
-        for name in dict.fromkeys(names)
-        if 2 <= sample[name].drop_nulls().n_unique() <= len(sample[name]) // 2
-    ]
+def _take_turns(times: pl.Series, labels: pl.Series, named: bool) -> bool:
+    """Whether the labels alternate, and are named like ids or each keep a steadier pace."""
+    rows = pl.DataFrame({"time": times, "label": labels}).drop_nulls().tail(100_000).sort("time")
+    label, steps = pl.col("label"), pl.col("time").diff()
+
+    def steadiness(steps: pl.Expr) -> float:
+        usual = steps.filter(steps < 1.5 * steps.filter(steps > 0).quantile(0.25))
+        return rows.select(usual.sum() / steps.sum()).item() or 0
+
+    if not len(rows) or rows.select((label != label.shift()).sum()).item() < 0.3 * len(rows):
+        return False
+    return named or steadiness(steps.over(label)) > 2.5 * steadiness(steps)
+
+
+def check_one_source(name: str, readings: NDArray[np.float64]) -> None:
+    """Refuse a label whose values zigzag, as when several sensors print under it in turn."""
+    values = readings[np.isfinite(readings)][:100_000]
+    moves = [np.abs(values[lag:] - values[:-lag]).mean() for lag in range(1, 5) if len(values) > 20]
+    if moves and min(moves) * 4 < moves[0]:
+        raise HdcastError(
+            f"the values of {name!r} take turns, as if several sensors print under that label; "
+            "give each a label of its own, or set --series none if they are one series"
+        )

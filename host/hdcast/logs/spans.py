@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hdcast.errors import HdcastError
 from hdcast.logs import Log
-from hdcast.logs.timeline import describe_time
+from hdcast.model.times import describe_time
 
 Bound = str | int | datetime.date | None
 """A date such as "2018-04" or "2018-04-01 06:00", a share such as "70%", or, in a log that has

@@ -1,130 +1,175 @@
 """Any source as a table that arrives in blocks."""
 
+import contextlib
 import csv
+import gzip
 import io
 import itertools
 import os
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from hdcast.errors import HdcastError
-from hdcast.logs import limits
-from hdcast.logs.layout import COMMENT, HEAD_LINES, ONE_COLUMN, SPACES, Layout, find_layout, records
+from hdcast.logs import formats, limits, printed
+from hdcast.logs.audit import Audit
+from hdcast.logs.dates import TIME_OF_DAY
+from hdcast.logs.layout import COMMENT, HALF_DAY, ONE_COLUMN, SPACES, Layout, records
 from hdcast.logs.log import Request
-from hdcast.logs.names import listed, unique_names
-from hdcast.logs.text import read_blocks
+from hdcast.logs.text import read_lines
 
-OVERFULL = "\n"  # a column that marks rows with too many cells; no header can hold this name
+HEAD_LINES = 1000
+MISFIT = "\n"  # a column that marks rows with the wrong number of cells; no header has this name
 _SUMMARY = r"(?i:(?:grand )?totals?|totaal|sum|summe|gesamt|average|mean)"
-
-Block = dict[str, pl.Series]
-"""Columns by name. Text is stripped, and an empty cell is null."""
-
-
-@dataclass
-class Table:
-    names: list[str]
-    blocks: Iterator[Block]
-    named: bool = True
-    separator: str = ","
-    notes: list[str] = field(default_factory=list)
-    ignored_lines: Counter[str] = field(default_factory=Counter)
-
-
-def height(block: Block) -> int:
-    return len(next(iter(block.values())))
+_AFTER_STAMP = r"^(?:\]:?| ?-?>|:| -)? +"
+_STAMP_IS_APART = r"^(?:\]| ?-?> )|^(?::| -)? +[-+]?\d[^ ]*?(?:[;|]|, |[^\d ],|[.,]\d+,)"
+_JSON_DOCUMENT = r"\s*(?:\[\s*[\[{]|\{\s*\n|\{(?=.*\[).{400}.*\s*\Z)"
 
 
 def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def open_table(source: Any, request: Request) -> Table:
-    return _text_table(os.fspath(source), request) if is_path(source) else _memory_table(source)
-
-
-def gather(blocks: Iterator[Block]) -> Block:
-    """All remaining blocks as one."""
+def gather(*blocks: Iterable[pl.DataFrame]) -> pl.DataFrame:
     held, rows = [], 0
-    for block in blocks:
+    for block in itertools.chain(*blocks):
         held.append(block)
-        rows += height(block)
-        limits.check_held(rows, len(block))
-    if len(held) == 1:
-        return held[0]
-    return {name: pl.concat([block[name] for block in held]) for name in held[0]}
+        limits.check_held(rows := rows + len(block), block.width)
+    return pl.concat(held, how="diagonal_relaxed")
 
 
-def _text_table(path: str, request: Request) -> Table:
-    notes: list[str] = []
-    texts = read_blocks(path, request.target, notes)
-    head, layout = "", None
-    for text in texts:
-        head += text
-        lines = head.split("\n", HEAD_LINES)[:-1]
-        # Wide files say enough in fewer lines.
-        lines = lines[: max(50, HEAD_LINES * 200 // (len(lines[-1]) + 1))]
-        layout = find_layout(lines, request)
-        if layout or len(lines) == HEAD_LINES or len(head) > 50 * limits.MAX_LINE_CHARACTERS:
-            break
-    if layout is None:
-        what = "has no rows of numbers" if head.strip() else "is empty"
-        raise HdcastError(
-            f"{'standard input' if path == '-' else path} {what}; give a CSV, TSV or xlsx log"
-        )
-    if layout.preamble:
-        notes.append(f"ignored title, unit or comment lines: {listed(layout.preamble, 3)}")
-    if layout.header is None:
-        notes.append("no header: the columns are numbered from 1")
-    ignored: Counter[str] = Counter()
-    body = head.split("\n", layout.first_data_line)[-1]
-    blocks = _split(itertools.chain([body], texts), layout, ignored)
-    return Table(layout.names, blocks, layout.header is not None, layout.separator, notes, ignored)
+class Table:
+    """Text in `blocks` is stripped, and an empty cell is null."""
+
+    def __init__(self, source: Any, request: Request) -> None:
+        self.request, self.audit = request, Audit()
+        self.labelled, self.separator = False, ","
+        blocks = self._file(os.fspath(source)) if is_path(source) else [formats.from_memory(source)]
+        self.blocks: Iterator[pl.DataFrame] = map(self._hours_as_rows, filter(len, blocks))
+
+    def _file(self, path: str) -> Iterator[pl.DataFrame]:
+        try:
+            with contextlib.ExitStack() as stack:
+                file: Any = (
+                    sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+                )
+                file = file if hasattr(file, "peek") else io.BufferedReader(file)
+                start = file.peek(16)
+                if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                    file = formats.sheet_as_csv(file.read(), self.request.target, self.audit.notes)
+                elif start.startswith(b"\x1f\x8b"):
+                    file = gzip.GzipFile(fileobj=file)
+                if start.startswith(b"PAR1\x15"):
+                    yield from formats.from_parquet(file)
+                elif start.startswith(b"SQLite format 3\0"):
+                    yield from formats.from_sqlite(path, self.request, self.audit.notes)
+                else:
+                    yield from self._text(
+                        read_lines(file), "standard input" if path == "-" else path
+                    )
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise HdcastError(f"{path} is a damaged gzip file ({error}); copy it again") from error
+        except OSError as error:
+            raise HdcastError(f"cannot read {path}: {error.strerror}; check the path") from error
+
+    def _text(self, blocks: Iterator[pl.Series], name: str) -> Iterable[pl.DataFrame]:
+        """Wait for enough lines to tell the form of the text, and then read it all that way."""
+        head, form = pl.Series(dtype=pl.String), None
+        for block in blocks:
+            head = pl.concat([head, block])
+            # Wide files say enough in fewer lines.
+            sample = head[: max(50, HEAD_LINES * 200 // max(len(head[:HEAD_LINES][-1]), 200))]
+            if re.match(_JSON_DOCUMENT, "\n".join(sample[:3])):
+                text = "\n".join(lines.str.join("\n").item() for lines in (head, *blocks))
+                return [formats.from_json_document(text, self.request)]
+            _check_lengths(sample)
+            form = printed.find_form(sample, self.request)
+            if form is None and (layout := self._layout(sample)).names:
+                self.separator = layout.separator
+                self.audit.notes += layout.notes
+                return self._rows(itertools.chain([head[layout.first_data_line :]], blocks), layout)
+            if form in ("objects", "labels") or len(head) > len(sample):
+                break
+        if form is None:
+            what = "has no rows of numbers" if head.str.contains(r"\S").any() else "is empty"
+            raise HdcastError(f"{name} {what}; give a log such as a CSV file")
+        self.labelled = form != "objects"
+        read = printed.from_labels if self.labelled else printed.from_objects
+        return read(itertools.chain([head], blocks), self.request, self.audit)
+
+    def _layout(self, lines: pl.Series) -> Layout:
+        """A stamp that something other than the separator follows is a column of its own."""
+        rest = printed.split_stamps(lines)[1]
+        leading = pl.Series([a != b and a.endswith(b) for a, b in zip(lines, rest, strict=True)])
+        apart = leading & rest.str.contains(_STAMP_IS_APART)
+        if apart.sum() * 2 <= lines.str.contains(r"\d").sum():
+            return Layout(lines.to_list(), self.request, "")
+        rest = rest.str.replace(_AFTER_STAMP, "")
+        stamp = lines.filter(apart)[-1].removesuffix(rest.filter(apart)[-1])
+        return Layout(rest.to_list(), self.request, stamp)
+
+    def _rows(self, blocks: Iterator[pl.Series], layout: Layout) -> Iterator[pl.DataFrame]:
+        separator = re.escape(layout.separator) if layout.separator not in " \t\x1f" else r"\t"
+        blank = r"^\s*$" if layout.separator == ONE_COLUMN else rf'^[\s"{separator}]*$'
+        others = {"comment": COMMENT, "blank": blank}
+        if layout.starts_with_value:
+            others["totals"] = rf'^"?{_SUMMARY}:?"?\s*(?:{separator}| |$)'
+            others |= {"message": r"^\W*(?:[^\W\dn]|n[^a])"} if layout.stamp else {}
+        for lines in _with_empty_cells(blocks) if layout.empty_lines_are_cells else blocks:
+            _check_lengths(lines)
+            stamps, lines = printed.split_stamps(lines) if layout.stamp else (lines, lines)
+            lines = lines.str.replace(_AFTER_STAMP, "") if layout.stamp else lines
+            skip = lines.is_in(layout.above)
+            self.audit.count("repeated header lines, ignored", skip.sum())
+            if lines.str.contains("|".join(others.values())).any():
+                for kind, pattern in others.items():
+                    found = lines.str.contains(pattern) & ~skip
+                    self.audit.count(f"{kind} lines, ignored", found.sum())
+                    skip |= found
+            if not skip.all():
+                yield _cells(lines.filter(~skip), stamps.filter(~skip), layout)
+
+    def _hours_as_rows(self, block: pl.DataFrame) -> pl.DataFrame:
+        """A table with a row for each day and a column for each time of day is one series."""
+        times = [re.sub(r"(?i)^(?:he?|hr|hour)[ _]?(\d\d?)$", r"\1:00", n) for n in block.columns]
+        hours = [at for at, time in enumerate(times) if re.match(TIME_OF_DAY, time)]
+        if len(hours) < 23 or not self.request.timed or set(times) & set(self.request.target):
+            return block
+        day, hour = divmod(np.arange(len(block) * len(hours)), len(hours))
+        cells = pl.concat([block.to_series(at).cast(pl.String) for at in hours])
+        stacked = {
+            "time of day": pl.Series(times)[hours][hour],
+            "value": cells[hour * len(block) + day],
+        }
+        return block[day, : hours[0]].with_columns(**stacked)
 
 
-def _split(texts: Iterator[str], layout: Layout, ignored: Counter[str]) -> Iterator[Block]:
-    separator = re.escape(layout.separator) if layout.separator not in " \t\x1f" else r"\t"
-    one_column = layout.separator == ONE_COLUMN
-    others = {"comment": COMMENT, "blank": r"^\s*$" if one_column else rf'^[\s"{separator}]*$'}
-    if layout.starts_with_value:
-        others["totals"] = rf'^"?{_SUMMARY}:?"?\s*(?:{separator}| |$)'
-    for text in _with_empty_cells(texts) if layout.empty_lines_are_cells else texts:
-        lines = pl.Series([text[:-1]]).str.split("\n").explode()
-        limits.check_line(lines.str.len_bytes().max())  # type: ignore[arg-type]
-        if lines.str.contains("|".join(others.values())).any():
-            for kind, pattern in others.items():
-                found = lines.str.contains(pattern)
-                ignored[kind] += int(found.sum())
-                lines = lines.filter(~found)
-        if layout.header is not None:
-            repeated = lines.str.strip_prefix("\ufeff").is_in([layout.header, *layout.preamble])
-            ignored["repeated header"] += int(repeated.sum())
-            lines = lines.filter(~repeated)
-        if len(lines):
-            yield _cells(lines, layout)
+def _check_lengths(lines: pl.Series) -> None:
+    limits.check(lines.str.len_bytes().to_numpy().max(initial=0), "characters in a line")
 
 
-def _with_empty_cells(texts: Iterator[str]) -> Iterator[str]:
+def _with_empty_cells(blocks: Iterator[pl.Series]) -> Iterator[pl.Series]:
     """Write each empty line as an empty cell, once a line that is not empty follows it."""
-    held = ""
-    for text in texts:
-        text = held + text
-        filled = text.rstrip()
-        held = "\n" * (text.count("\n", len(filled)) - bool(filled))
-        if filled:
-            yield re.sub(r"(?m)^$", '""', filled) + "\n"
+    held = pl.Series(dtype=pl.String)
+    for block in blocks:
+        lines = pl.concat([held, block])
+        end = np.flatnonzero(lines.str.contains(r"\S")).max(initial=-1).item() + 1
+        held = lines[end:]
+        yield lines[:end].replace("", '""')
 
 
-def _cells(lines: pl.Series, layout: Layout) -> Block:
+def _cells(lines: pl.Series, stamps: pl.Series, layout: Layout) -> pl.DataFrame:
     separator = layout.separator
     if separator == SPACES and not lines.str.contains('"', literal=True).any():
-        lines, separator = lines.str.strip_chars().str.replace_all(r"\s+", "\t"), "\t"
+        lines = lines.str.replace(HALF_DAY, "${1}${2}").str.strip_chars()
+        lines, separator = lines.str.replace_all(r"\s+", "\t"), "\t"
+    if layout.stamp:
+        lines = '"' + stamps.fill_null("") + '"' + separator + lines
     mark = f"\\x{ord(separator):02x}"
     cell = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
     if separator != SPACES and lines.str.contains(f"^{cell}(?:{mark}{cell})*$").all():
@@ -134,74 +179,14 @@ def _cells(lines: pl.Series, layout: Layout) -> Block:
         writer = csv.writer(tidy, delimiter=separator, lineterminator="\n")
         writer.writerows(cells for _, cells in records(lines.to_list(), separator))
         text = tidy.getvalue()
-    columns = [*layout.names, OVERFULL]
+    text = separator.join(map(str, range(len(layout.names) + 1))) + "\n" + text
     frame = pl.read_csv(
-        (separator.join(map(str, range(len(columns)))) + "\n" + text).encode(),
-        separator=separator,
-        infer_schema=False,
-        truncate_ragged_lines=True,
+        text.encode(), separator=separator, infer_schema=False, truncate_ragged_lines=True
     )
     if lines.str.contains(rf'""|(?:^|["{mark}])[^\S{mark}]|[^\S{mark}](?:$|["{mark}])').any():
-        frame = frame.select(_stripped(pl.all()))
-    return dict(zip(columns, frame.get_columns(), strict=True))
-
-
-def _stripped(text: Any) -> Any:
-    return text.str.strip_chars().replace("", None)
-
-
-def _memory_table(source: Any) -> Table:
-    labels, columns = _labelled_columns(source)
-    limits.check_columns(len(columns))
-    series = [_as_series(column) for column in columns]
-    if len({len(column) for column in series}) > 1:
-        raise HdcastError("the columns differ in length; give one value a row in each")
-    if not series or not len(series[0]):
-        raise HdcastError("the data has no rows; give at least one")
-    names = unique_names(labels or [str(number + 1) for number in range(len(series))])
-    return Table(names, iter([dict(zip(names, series, strict=True))]), labels is not None)
-
-
-def _labelled_columns(source: Any) -> tuple[list[str] | None, list[Any]]:
-    if isinstance(source, Mapping):
-        return [str(name) for name in source], list(source.values())
-    if isinstance(source, pl.DataFrame):
-        return source.columns, source.get_columns()
-    if hasattr(source, "iloc"):  # pandas
-        unnamed = source.ndim == 1 and source.name is None
-        frame = source.to_frame() if source.ndim == 1 else source
-        if hasattr(frame.index, "to_timestamp"):
-            frame = frame.to_timestamp()
-        labels, columns = [str(name) for name in frame], [column for _, column in frame.items()]
-        for level, name in enumerate(frame.index.names):
-            index = frame.index.get_level_values(level)
-            if (name is not None or index.dtype.kind in "Mm") and str(name) not in labels:
-                labels.append("time" if name is None else str(name))
-                columns.append(index.to_series())
-        return None if unnamed else labels, columns
-    try:
-        array = np.asarray(source)
-    except ValueError as error:
-        raise HdcastError("the rows differ in length; give one value a column in each") from error
-    if array.dtype.names:
-        return list(array.dtype.names), [array[name] for name in array.dtype.names]
-    if array.ndim not in (1, 2):
-        raise HdcastError("the data is not a table; give a path, a data frame or an array of rows")
-    return None, [array] if array.ndim == 1 else list(array.T)
-
-
-def _as_series(column: Any) -> pl.Series:
-    if isinstance(column, pl.Series):
-        if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Duration):
-            return column
-        return _stripped(column.cast(pl.String))
-    if getattr(getattr(column, "dtype", None), "tz", None) is not None:
-        return _stripped(pl.Series(column.astype(str).fillna("").tolist()))  # keeps the offsets
-    array = np.asarray(column)
-    if array.ndim != 1:
-        raise HdcastError("a column is not one-dimensional; give one value a row in each")
-    if array.dtype.kind in "Mm":
-        return pl.Series(array.astype(f"{array.dtype.kind}8[ms]"))
-    if array.dtype.kind in "biuf":
-        return pl.Series(array.astype(np.float64), nan_to_null=True)
-    return _stripped(pl.Series(["" if cell is None else str(cell) for cell in array.tolist()]))
+        frame = frame.select(pl.all().str.strip_chars().replace("", None))
+    misfit = frame.to_series(-1).is_not_null()
+    if layout.separator == SPACES:  # an empty cell leaves no trace, and the next takes its place
+        misfit |= frame.to_series(layout.width - (not layout.stamp)).is_null()
+    frame.replace_column(-1, misfit).columns = [*layout.names, MISFIT]
+    return frame

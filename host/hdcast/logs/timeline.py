@@ -5,10 +5,8 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from hdcast.logs.dates import DAY_MS, HOUR_MS
+from hdcast.model.times import DAY_MS, HOUR_MS, MONTH_MS
 
-MONTH_MS = 2_629_746_000  # the Gregorian mean
-_UNITS = {"year": 12 * MONTH_MS, "month": MONTH_MS, "day": DAY_MS, "h": HOUR_MS, "min": 60_000}
 _ROUND_PERIODS = np.array(
     [n * unit for unit in (1, 1000, 60_000) for n in (1, 2, 5, 10, 15, 20, 30)]
     + [50, 100, 200, 250, 500]
@@ -16,18 +14,6 @@ _ROUND_PERIODS = np.array(
 )
 
 Times = NDArray[np.int64]
-
-
-def describe_duration(ms: int) -> str:
-    for name, size in _UNITS.items():
-        if ms % size == 0 or (name == "day" and ms > 3 * DAY_MS):
-            count = round(ms / size)
-            return f"{count:,} {name}" + ("s" if count != 1 and size >= DAY_MS else "")
-    return f"{ms / 1000:g} s" if ms < HOUR_MS else f"{ms / HOUR_MS:.1f} h"
-
-
-def describe_time(ms: int) -> str:
-    return str(np.datetime64(int(ms), "ms").astype("M8[s]")).replace("T", " ")
 
 
 def steps_within_series(time: Times, series: NDArray[np.int32]) -> Times:
@@ -47,31 +33,28 @@ def time_order(
     steps = steps_within_series(true, series)
     if (steps < 0).sum() > 9 * (steps > 0).sum():
         rows = rows[::-1]
-        counts["newest first"] = 1
+        counts["rows read in reverse, as the newest came first"] = len(rows)
     key = _unfolded(true[rows], series[rows], counts) if local else true[rows]
-    counts["out of order"] += int((steps_within_series(key, series[rows]) < 0).sum())
+    counts["steps back in time, sorted"] += int((steps_within_series(key, series[rows]) < 0).sum())
     order = rows[np.argsort(key, kind="stable")]
     return None if (np.diff(order) == 1).all() else order
 
 
 def _unfolded(wall: Times, series: NDArray[np.int32], counts: Counter[str]) -> Times:
     """Sort keys that keep an hour's second run, as daylight saving ends, after its first."""
-    hour = wall // HOUR_MS
-    month = wall.view("M8[ms]").astype("M8[M]").view(np.int64) % 12 + 1
+    rows = np.argsort(series.astype(np.uint16), kind="stable")
+    key, hour = wall[rows], wall[rows] // HOUR_MS
+    # A run is one series' rows of one hour, next to each other: downloads that overlap are not.
+    runs = np.cumsum(np.r_[0, (np.diff(hour) != 0) | (np.diff(series[rows]) != 0)])
+    last = np.flatnonzero((np.diff(key) < -0.45 * HOUR_MS) & (np.diff(runs) == 0))
+    month = key[last].view("M8[ms]").astype("M8[M]").view(np.int64) % 12 + 1
     # Clocks go back between 23:00 on a Saturday and 04:00, in the autumn of either hemisphere.
-    sunday_night = (hour + 1 - 3 * 24) % 168 < 5
-    rows = np.flatnonzero(sunday_night & np.isin(month, (3, 4, 9, 10, 11)))
-    rows = rows[np.lexsort((hour[rows], series[rows]))]
-    same_hour = (np.diff(hour[rows]) == 0) & (np.diff(series[rows]) == 0)
-    key = wall.copy()
-    for group in np.split(rows, np.flatnonzero(~same_hour) + 1):
-        steps = np.diff(wall[group])
-        back = np.flatnonzero(steps < 0)
-        if len(group) > 2 and len(back) == 1 and steps[back[0]] < -0.45 * HOUR_MS:
-            second_run = group[back[0] + 1 :]
-            key[second_run] = np.maximum(wall[second_run], wall[group[back[0]]])
-            counts["clock back"] += 1
-    return key
+    sunday_night = (hour[last] + 1 - 3 * 24) % 168 < 5
+    for at in last[sunday_night & np.isin(month, (3, 4, 9, 10, 11))]:
+        second_run = slice(at + 1, np.searchsorted(runs, runs[at], "right"))
+        key[second_run] = np.maximum(key[second_run], key[at])
+        counts["hours repeated as daylight saving ended, kept in order"] += 1
+    return key[np.argsort(rows, kind="stable")]
 
 
 def find_period(steps: Times) -> int | None:
