@@ -151,8 +151,7 @@ def time_kind(column: pl.Series) -> str | None:
     if sample.str.contains(dates.TIME_OF_DAY).sum() * 2 > len(sample):
         return "time of day"
     sample = sample.gather_every(len(sample) // 50 + 1)
-    readable = (np.isfinite(dates.parse_stamps(sample, o)[0]).sum() for o in ("dmy", "mdy", "ymd"))
-    return "text" if any(count * 2 > len(sample) for count in readable) else None
+    return "text" if sample.str.contains(dates.ANY_STAMP).sum() * 2 > len(sample) else None
 
 
 def find_clock(
