@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # The public data sets that the benchmarks read: see docs/accuracy.md.
 DATA ?= data
+# How many processes run the tests.
+JOBS ?= 2
 # The panel of real series: see bench/panel.py.
 PANEL ?= $(DATA)/panel
 
@@ -13,8 +15,8 @@ RUN = $(VENV)/bin/python -m
 demo: $(VENV)/.demo
 	$(RUN) hdcast demo -o demo
 
-test: $(VENV)/.test
-	$(RUN) pytest
+test: $(VENV)/.test $(VENV)/.mpremote
+	$(RUN) pytest --numprocesses $(JOBS) --dist worksteal
 
 lint: $(VENV)/.lint $(VENV)/.bench
 	$(RUN) ruff check .
@@ -62,4 +64,14 @@ $(VENV)/.demo: pyproject.toml | $(VENV)/bin/python
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(VENV)/bin/python
 	$(RUN) pip install --quiet --editable '.[$*]'
+	touch $@
+
+# The oldest mpremote that pyproject.toml allows and the newest, release candidates included.
+OLDEST_MPREMOTE = $(shell sed -n 's/.*"mpremote>=\([0-9.]*\).*/\1/p' pyproject.toml)
+INSTALL_APART = $(RUN) pip install --quiet --no-deps --target
+
+$(VENV)/.mpremote: pyproject.toml | $(VENV)/.test
+	rm -rf $(VENV)/mpremote
+	$(INSTALL_APART) $(VENV)/mpremote/oldest mpremote==$(OLDEST_MPREMOTE)
+	$(INSTALL_APART) $(VENV)/mpremote/newest --pre mpremote
 	touch $@

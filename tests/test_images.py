@@ -30,10 +30,14 @@ def test_image_holds_the_files_of_a_deploy(tmp_path, board):
         (stand_in_firmware(PICO_2), "another processor"),
         (stand_in_firmware(PICO, b"CircuitPython 9.2"), "not MicroPython"),
         (stand_in_firmware(PICO, b"MicroPython v1.22.2"), "1.22 is older than 1.23"),
+        (stand_in_firmware(PICO, b"MicroPython v2.0.0"), "cannot tell which .mpy version"),
+        (stand_in_firmware(PICO, b"MicroPython v1.40.0", mpy=0x1007), "of version 7.0.*writes 6.3"),
+        (stand_in_firmware(PICO, mpy=0x1206), "too old"),
+        (stand_in_firmware(PICO, mpy=0x0306), "native emitter"),
         (stand_in_firmware(PICO)[:5120], "blocks are missing"),
         (stand_in_firmware(PICO), "would replace the firmware"),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_wrong_firmware_is_refused(tmp_path, firmware, message):
     path = tmp_path / "model.uf2"
@@ -41,6 +45,21 @@ def test_wrong_firmware_is_refused(tmp_path, firmware, message):
     with pytest.raises(HdcastError, match=message):
         hdcast.export(plain_model(), tmp_path, format="uf2", firmware=path)
     assert path.read_bytes() == firmware
+
+
+def test_a_later_release_that_loads_the_same_version_is_accepted(tmp_path):
+    firmware = tmp_path / "firmware.uf2"
+    firmware.write_bytes(stand_in_firmware(PICO, b"MicroPython v1.40.0", mpy=0x1306))
+    assert hdcast.export(plain_model(), tmp_path, format="uf2", firmware=firmware)[0].exists()
+
+
+@pytest.mark.firmware
+def test_the_mpy_version_is_found_in_stock_firmware(tmp_path, boot_pico, firmware_image):
+    mpy = int(boot_pico().run("import sys; print(sys.implementation._mpy)"))
+    stored, newer = ((2 * value + 1).to_bytes(4, "little") for value in (mpy, mpy + 1))
+    (tmp_path / "newer.uf2").write_bytes(firmware_image.read_bytes().replace(stored, newer))
+    with pytest.raises(HdcastError, match=r"loads \.mpy files of version 7"):
+        hdcast.export(plain_model(), tmp_path, format="uf2", firmware=tmp_path / "newer.uf2")
 
 
 @pytest.mark.firmware

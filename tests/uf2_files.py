@@ -1,5 +1,6 @@
 """UF2 files packed and flashed field by field from the specification, and what they hold."""
 
+import re
 import struct
 
 from littlefs import UserContext
@@ -24,13 +25,21 @@ def uf2(program, family):
 ERRATUM = block(0x10FFFF00, b"\xef" * 256, 0, 2, 0xE48BFF57, flags=0xA000)
 
 
-def stand_in_firmware(board, banner=b"MicroPython v1.25.0 on 2025-04-15"):
-    """No code, but the banner and the binary info that say what firmware this is."""
+def stand_in_firmware(board, banner=b"MicroPython v1.25.0 on 2025-04-15", mpy=None):
+    """No code, but the banner and the binary info that say what firmware this is.
+
+    With `mpy` it also holds `sys.implementation`, with that value as `_mpy`.
+    """
     header = struct.pack("<5I", 0x7188EBF2, FLASH + 0x200, FLASH + 0x204, 0, 0xE71AA390)
     entry = struct.pack(
         "<H2s4IH", 7, b"MP", 0, board.filesystem_start, board.filesystem_bytes, 0, 3
     )
     program = (bytes(0x1D4) + header).ljust(0x200) + struct.pack("<I", FLASH + 0x204) + entry
+    if mpy is not None:
+        program += bytes(-len(program) % 4)
+        release = [2 * int(number) + 1 for number in re.findall(rb"\d+", banner)[:3]]
+        implementation = [2, FLASH + len(program), FLASH, 2 * mpy + 1]
+        program += struct.pack("<9I", FLASH, 3, *release, *implementation)
     lead = ERRATUM if board.core == "Cortex-M33" else b""
     return lead + uf2((program + banner).ljust(5000, b"\x55"), board.uf2_family)
 

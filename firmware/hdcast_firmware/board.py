@@ -5,6 +5,7 @@ import sys
 
 import micropython
 
+from hdcast_firmware.protocol import ON_UART
 from hdcast_firmware.server import Server
 from hdcast_firmware.session import Session
 from hdcast_firmware.store import NOR_FLASH
@@ -48,7 +49,7 @@ class UartPort:
         if self._byte[0] == 0x03:
             raise KeyboardInterrupt
         if self._byte[0] in (0x0A, 0x0D):
-            print("# hdcast serves on a UART; Ctrl-C stops it")
+            print(ON_UART)
 
 
 def serve(name: str, state_folder: str, model_file: str, uart: "list[int] | None") -> None:

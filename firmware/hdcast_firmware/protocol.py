@@ -2,6 +2,8 @@
 
 VERSION = 1
 READY = "# hdcast is ready"  # how a server's first line starts
+ON_UART = "# hdcast serves on a UART; Ctrl-C stops it"  # its answer to any line on USB
+DAMAGED = "error: damaged frame; send it again"  # the host knows a server by these words
 
 # Requests. A reply has the same letter in lower case.
 ROW = 0x52  # R

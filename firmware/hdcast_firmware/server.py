@@ -81,7 +81,7 @@ class Server:
             payload = rows.request if is_row else bytearray(payload_bytes + 2)
             crc = frames.decode(frames.DECODING, payload_bytes, line, payload)
         if crc < 0:
-            self.say("error: damaged frame; send it again")
+            self.say(protocol.DAMAGED)
         elif not letter & protocol.LOWER_CASE:  # or else it is an echo of a reply
             try:
                 if is_row:

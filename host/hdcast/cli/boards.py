@@ -138,12 +138,13 @@ def emulate(firmware: str, flash: str | None) -> None:
     from hdcast.deploy.images import read_firmware
     from hdcast.deploy.pico.emulated import RESET, EmulatedBoard
 
-    image = read_firmware(firmware, hdcast_boards.load("pico"))
-    stops: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, lambda received, _: stops.append(received))
+    remedy = "set --firmware to MicroPython's .uf2 for the plain Pico, from micropython.org"
+    image = read_firmware(firmware, hdcast_boards.load("pico"), remedy)
     with closing(EmulatedBoard(image, flash)) as board:
+        stops: list[int] = []
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, lambda received, _: stops.append(received))
         port = board.pico.port
         terminal.say(port)
         kept = f"kept in {flash}" if flash else "lost when it stops; --flash FILE would keep it"

@@ -24,10 +24,14 @@ def export_image(
     """Write `folder`/`name`.uf2 or .hex, given MicroPython's .uf2 for the board."""
     if board.filesystem_start is None or board.filesystem_bytes is None:
         raise HdcastError(f"a {board.title} takes no flash image; choose a Pico with --board")
+    remedy = (
+        f"set --firmware to MicroPython's .uf2 for the {board.title}, from micropython.org, "
+        "or choose another --board"
+    )
     if firmware is None:
-        raise HdcastError(f"a flash image holds MicroPython too; {_remedy(board)}")
+        raise HdcastError(f"a flash image holds MicroPython too; {remedy}")
     path = Path(folder) / f"{name}.{format}"
-    image = read_firmware(firmware, board)
+    image = read_firmware(firmware, board, remedy)
     if path.exists() and path.samefile(firmware):
         raise HdcastError(f"the image would replace the firmware {path}; set another -o or --name")
     footprint.require_fit(model, board, "native")
@@ -40,21 +44,17 @@ def export_image(
     return [path]
 
 
-def read_firmware(path: PathLike, board: Board) -> images.Image:
+def read_firmware(path: PathLike, board: Board, remedy: str) -> images.Image:
     """The .uf2 at `path`, if it is a MicroPython for `board` that can load our modules."""
     try:
         with open(path, "rb") as file:
             image = images.parse_uf2(file.read(images.MAX_UF2_BYTES + 1))
         _check_firmware(image, board, path)
     except OSError as error:
-        raise HdcastError(f"cannot read {path}: {error.strerror}; {_remedy(board)}") from error
+        raise HdcastError(f"cannot read {path}: {error.strerror}; {remedy}") from error
     except images.ImageError as error:
-        raise HdcastError(f"cannot use {path}: {error}; {_remedy(board)}") from error
+        raise HdcastError(f"cannot use {path}: {error}; {remedy}") from error
     return image
-
-
-def _remedy(board: Board) -> str:
-    return f"set --firmware to MicroPython's .uf2 for the {board.title}, from micropython.org"
 
 
 def _check_firmware(image: images.Image, board: Board, path: PathLike) -> None:
@@ -79,7 +79,7 @@ def _check_firmware(image: images.Image, board: Board, path: PathLike) -> None:
         )
     # A Pico and a Pico W share a family. Given the wrong one, MicroPython would find no files.
     if image.filesystem() != (board.filesystem_start, board.filesystem_bytes):
-        raise images.ImageError("its filesystem is laid out for another --board")
+        raise images.ImageError(f"its filesystem is not that of a {board.title}")
 
 
 def _mpy_field(program: bytes, address: int, major: int, minor: int) -> int | None:

@@ -30,8 +30,8 @@ _SOFT_RESET = b"\x03\x02\x04"  # out of the raw REPL first, where it would skip 
 _SOFT_RESET_DONE = b"soft reboot"
 _READY = protocol.READY.encode()
 # The shortest line that every server answers. It too spoils a half-typed number.
-_KNOCK, _KNOCK_REPLY = b";\n", b"error: damaged frame"
-_ON_UART = b"# hdcast serves on a UART"
+_KNOCK, _KNOCK_REPLY = b";\n", protocol.DAMAGED.encode()
+_ON_UART = protocol.ON_UART.encode()
 
 _REASONS = {
     protocol.UNKNOWN_REQUEST: "it does not know the request; deploy again to update its server",
@@ -217,9 +217,8 @@ class Link:
         """Soft reset a board that shows its prompt: once, unless the keys went unheard."""
         if self._resetting and not self._was_reset and _SOFT_RESET_DONE in self._received:
             self._was_reset, self._found_server, self._knocks = True, False, [_KNOCK]
-            self._deadline = max(
-                self._deadline, self._clock.now() + PATIENCE_SECONDS
-            )  # to start up
+            started = self._clock.now() + PATIENCE_SECONDS
+            self._deadline = max(self._deadline, started)
         if _PROMPT not in self._received:
             return
         if not self._may_start_server:
