@@ -210,3 +210,30 @@ def test_a_pico_keeps_each_series_scale_and_a_counts_digits(boot_pico, form):
     for reading, series in steps:
         forecaster.learn_one(reading, series=model.series[series])
     np.testing.assert_array_equal(printed, forecaster.model.state)
+
+
+@pytest.mark.firmware
+def test_a_pico_takes_inputs_in_any_form_and_keeps_none_of_a_mistake(boot_pico):
+    names = ["a", "b"]
+    model = hdcast.train(table(), "y", inputs=names, task="regress")
+    row = [2.25, 7]
+    given = [row, tuple(row), dict(zip(names, row, strict=True)), [None, *row[1:]], [1e9, *row[1:]]]
+    given.append({names[1]: 2})
+    module = code.module_binary(model, "room", hdcast_boards.load("pico"), "native")
+    program = f"""
+        import room
+        from array import array
+        model = room.Model()
+        print(bytes(array("f", map(model.predict, {given}))).hex())
+        before = bytes(model.words)
+        for mistake in ({[*row[:-1], "high"]}, {row[1:]}, {dict.fromkeys([*names[:-1], "?"], 1)}):
+            try:
+                model.predict(mistake)
+                print("accepted")
+            except (TypeError, ValueError):
+                assert bytes(model.words) == before
+    """
+    printed = np.frombuffer(bytes.fromhex(boot_pico({"room.mpy": module}).run(program)), np.float32)
+    by_name = (x if isinstance(x, dict) else dict(zip(names, x, strict=True)) for x in given)
+    expected = list(map(hdcast.Forecaster(model).predict_one, by_name))
+    np.testing.assert_array_equal(printed, np.float32(expected))

@@ -195,6 +195,7 @@ def module(model: Description, name: str, identity: int, binding: Binding) -> st
         output_words=len(model.outputs),
         forecast_at=model.outputs[frame.FORECAST],
         input_count=len(model.inputs),
+        only_numbers=int(bool(model.inputs and not places)),
         series_count=len(model.scales),
         status_names=ascii(frame.STATUS_NAMES),
         selected="_selected(self.words)" if last_series else "0",
