@@ -201,7 +201,7 @@ def capacity(setup: Setup) -> None:
 
         def random_patterns(block: slice, size: int = size) -> Floats:
             bits = np.frombuffer(np.random.default_rng(block.start).bytes(100 * size // 8), "u1")
-            return bipolar(np.unpackbits(bits).reshape(100, size))
+            return bipolar(np.unpackbits(bits).astype(np.float32).reshape(100, size))
 
         def encoded_rows(block: slice, size: int = size) -> Floats:
             return bipolar(ProjectionEncoder(rows.shape[1], size, 0.5, 0)(rows[block]))

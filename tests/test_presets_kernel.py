@@ -108,9 +108,9 @@ def test_a_compact_form_beats_the_last_value_on_smooth_weather(preset):
     [
         ("reghd", {"models": 2, "rate": 0.1}, "compact"),
         ("reghd", {"clustering": "hamming"}, "reghd"),
-        ("reghd", {"passes": 1, "dimensions": 2049}, "reghd"),
+        ("reghd", {"passes": 1, "dimensions": 1025}, "reghd"),
         ("kalmanhd", {"memory": 0.5}, "compact"),
-        ("kalmanhd", {"dimensions": 2049}, "kalmanhd"),
+        ("kalmanhd", {"dimensions": 1025}, "kalmanhd"),
         ("kalmanhd", {"encoder": "projection"}, "kalmanhd"),
     ],
 )
@@ -174,6 +174,15 @@ def test_the_same_seed_gives_the_same_file_and_it_opens(preset):
     assert first == second == modelfile.to_bytes(modelfile.from_bytes(first))
 
 
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("steps, window", [(12, None), (400, 2), (400, 128)])
+def test_the_smallest_log_and_the_extreme_windows_train(preset, steps, window):
+    log = series_log(waves(steps))
+    model = train(log, Settings(preset=preset, dimensions=40, window=window))
+    assert model.notes["dimensions"] == 64
+    assert rmse((predictions(model, log, False) - log.target)[1:]) < 1.1 * rmse(np.diff(log.target))
+
+
 def test_options_may_be_numpy_scalars():
     from_numpy = forecaster("reghd", 40, models=np.int64(2), rate=np.float32(0.25))
     plain = forecaster("reghd", 40, models=2, rate=0.25)
@@ -194,13 +203,15 @@ def test_the_full_size_preset_learns_on_arm_as_in_the_simulator(preset, target):
 
 @pytest.mark.firmware
 @pytest.mark.parametrize("form", ["viper", "native"])
-def test_kalmanhd_at_the_papers_size_runs_in_stock_micropython(form, boot_pico):
-    model = forecaster("kalmanhd", 500, window=20, form="stable")
+@pytest.mark.parametrize("preset, options", [*VARIANTS[:2], VARIANTS[-1]], ids=str)
+def test_a_full_size_preset_runs_in_stock_micropython(preset, options, form, boot_pico):
+    model = forecaster(preset, None, window=20, **options)
     readings = model.to_fixed(np.random.default_rng(0).permutation(waves(26)[:, 0])).tolist()
     simulator = Simulator(model)
     expected = [simulator.step_fixed(reading) for reading in readings]
-    learned = model.program.view(simulator.words, "cells", "weight")
-    assert (learned != model.program.view(model.state, "cells", "weight")).any()
+    weights = ("cells", "weight") if options else ("weights",)
+    before, after = (model.program.view(each, *weights) for each in (model.state, simulator.words))
+    assert (before != after).any()
     binary = module_binary(model, "kalman", hdcast_boards.load("pico"), form)
     printed = boot_pico(files={"kalman.mpy": binary}).run(
         "import kalman; m = kalman.Model()\n"
@@ -220,7 +231,7 @@ def test_kalmanhd_at_the_papers_size_runs_in_stock_micropython(form, boot_pico):
             {"preset": "reghd", "options": {"form": "compact", "query": "binary"}},
             "no option 'query'",
         ),
-        ({"preset": "reghd", "dimensions": 4000, "options": {"form": "compact"}}, "to 2048"),
+        ({"preset": "reghd", "dimensions": 4000, "options": {"form": "compact"}}, "to 1024"),
         ({"preset": "kalmanhd", "options": {"form": "float"}}, "no integer kernel"),
         ({"preset": "kalmanhd", "window": 1}, "two or more"),
     ],

@@ -3,6 +3,7 @@
 import dataclasses
 import numbers
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from hdcast.errors import HdcastError
 from hdcast_firmware.kernel.clusters import SEARCHES
 
 MAX_DIMENSIONS = 16_384
-MAX_COMPACT_DIMENSIONS = 2048  # training solves a system of this size
+MAX_COMPACT_DIMENSIONS = 1024  # training holds a matrix of this size for each model
 REGHD_DIMENSIONS = 512  # with which the published form fits a Pico
 
 
@@ -85,7 +86,7 @@ class KalmanHDOptions(_Options):
 @dataclass(frozen=True)
 class CompactRegHDOptions(_Options):
     dimensions: int = _within(256, 1, MAX_COMPACT_DIMENSIONS)
-    models: int = _within(4, 1, 64)
+    models: int = _within(4, 1, 16)
     rate: float = _within(0.05, 1e-4, 1)
     bandwidth: float | None = _within(None, 0.01, 4)  # None chooses it on held-back rows
     temperature: float = _within(0.1, 0.01, 10)
@@ -109,11 +110,11 @@ def preset_options(preset: str, given: Mapping[str, Any]) -> Options:
     form = rest.pop("form", None)
     if form is not None and form not in _FORMS[preset]:
         raise HdcastError(f"the option form is {form!r}; use {' or '.join(_FORMS[preset])}")
-    size = rest.get("dimensions", 1)
-    is_small = isinstance(size, numbers.Real) and size <= MAX_COMPACT_DIMENSIONS
-    fits = is_small and set(rest) <= {option.name for option in dataclasses.fields(compact)}
-    if form == "compact" or (form is None and fits):
+    if form == "compact":
         return compact.of(rest)
+    if form is None:
+        with suppress(HdcastError):  # a published form takes the same options, and more
+            return compact.of(rest)
     if preset == "reghd":
         return RegHDOptions.of({"dimensions": REGHD_DIMENSIONS, **rest})
     if form == "float":
