@@ -91,7 +91,12 @@ def other_models(data: Path) -> Iterator[tuple[str, Model, Words]]:
     early, late = log.take(slice(6000)), log.take(slice(6000, 7000))
     for name, settings in (
         ("weather, horizon 6", training.Settings(horizon=6)),
-        ("weather, RegHD", training.Settings(preset="reghd", dimensions=64, window=4)),
+        (
+            "weather, RegHD",
+            training.Settings(
+                preset="reghd", dimensions=64, window=4, options={"form": "published"}
+            ),
+        ),
     ):
         model = training.train(early, settings)
         yield name, model, model.rows(late)

@@ -37,8 +37,8 @@ BUDGETS = (1000, 1250, 1500, 2000, 2500, 4500)  # --max-cycles, for a learning s
 SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
     ("hdcast", "default"): {},
     **{("hdcast", f"budget {most:,}"): {"max_cycles": most, "form": "c"} for most in BUDGETS},
-    ("RegHD", ""): {"preset": "reghd"},
-    ("KalmanHD", ""): {"preset": "kalmanhd"},
+    ("RegHD", ""): {"preset": "reghd", "options": {"form": "published"}},
+    ("KalmanHD", ""): {"preset": "kalmanhd", "options": {"form": "stable"}},
 }
 MARKERS = {
     "hdcast": "o",
