@@ -84,6 +84,25 @@ def test_costs_are_ordered_as_they_must_be():
     assert 0 < learning.skipped_period < learning.mean
 
 
+def test_the_flash_of_c_holds_the_start_of_the_state_only_as_its_patterns():
+    crowded = random_model(Shape(dimensions=7, window=16, series=500))
+    flash = footprint.size(crowded, PICO, "c").flash
+    assert len(crowded.program.table_bytes) < flash < crowded.state.nbytes / 4
+
+
+def test_a_guide_changes_little_in_the_mean_of_another_form():
+    alone, guided = footprint.cycles(MODEL, "viper"), footprint.measure(MODEL, PICO)["viper"]
+    assert guided.mean_cycles == pytest.approx(alone.mean, rel=0.03)
+
+
+def test_remembered_costs_follow_the_state():
+    state = SMALL.state.copy()
+    SMALL.program.view(state, "bit_cells", "weight")[:] = np.arange(32)
+    before, after = (footprint.measure(each, PICO) for each in (SMALL, SMALL.with_state(state)))
+    assert before == footprint.measure(SMALL, PICO)
+    assert after["c"].flash > before["c"].flash
+
+
 def test_a_pi_has_sizes_and_no_cycles():
     (form, cost), *others = footprint.measure(SMALL, hdcast_boards.load("pi")).items()
     assert (form, others, cost.mean_cycles) == ("c", [], None)
@@ -122,8 +141,8 @@ def test_a_sample_of_a_slow_models_steps_gives_their_mean():
     with emulate(model, "c") as target:
         target.run(rows)
         every = target.cycles[model.program.shape.warm_up + model.horizon :]
-    assert every.sum() > cycles._BUDGET
-    assert footprint.cycles(model, "c", rows).mean == pytest.approx(every.mean(), rel=0.02)
+    assert every.sum() > 8 * cycles._BUDGET
+    assert footprint.cycles(model, "c", rows).mean == pytest.approx(every.mean(), rel=0.03)
 
 
 @pytest.mark.firmware

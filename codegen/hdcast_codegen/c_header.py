@@ -54,11 +54,11 @@ def _crc_table() -> list[str]:
     return indented(declarations.array_items([f"{entry:#010x}u" for entry in entries]))
 
 
-def header(model: Description, name: str, identity: int, period_ms: int = 0) -> str:
+def header(model: Description, name: str, identity: int, period_ms: int | None = None) -> str:
     upper, program = name.upper(), model.program
     public: dict[str, int | None] = {"HDCAST_H": None}
     macros = []
-    for stem, value, note in _macros(model, identity, period_ms):
+    for stem, value, note in _macros(model, identity, period_ms or 0):
         macro = next(each for each in numbered(stem) if each not in public)
         public[macro] = value
         text = f"#define {upper}_{macro} {f'({value})' if value < 0 else value}"

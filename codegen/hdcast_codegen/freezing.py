@@ -4,6 +4,7 @@ A lane of the state that is then never changed becomes a constant or a table, an
 output depends on is dropped. So the outputs are, bit for bit, those of the whole model, frozen.
 """
 
+import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -181,7 +182,10 @@ def freeze(
                 table = f"learned_{name}_{lane.name}".rstrip("_")
                 tables[table] = _narrowest(freezer.values[name, at], lane.packed)
                 places[name, at] = table, 0
-    frozen = FrozenProgram(program.core, program.constants, tables, tuple(fields), step=kernel)
+    # Some of what was learned is now only in the code, and the identity must cover that too.
+    digest = hashlib.sha256(program.table_bytes + state.tobytes()).digest()
+    constants = {**program.constants, "frozen_from": list(digest[:16])}
+    frozen = FrozenProgram(program.core, constants, tables, tuple(fields), step=kernel)
     _relocated(kernel, frozen, places)
     words = np.zeros(frozen.state_words, np.int32)
     for (name, at), values in freezer.values.items():

@@ -187,11 +187,17 @@ def plot(
     return plots.picture([charts.outlook_chart(each, nominal_coverage(model)) for each in found])
 
 
-def info(model: Model | PathLike, board: str = "pico", *, progress: Progress = silent) -> "Info":
-    """What the model is, and its RAM, flash and cycles on a board."""
+def info(
+    model: Model | PathLike,
+    board: str = "pico",
+    *,
+    frozen: bool = False,
+    progress: Progress = silent,
+) -> "Info":
+    """What the model is, and its RAM, flash and cycles on a board, or its `frozen` export's."""
     from hdcast.cost.describing import describe
 
-    return describe(load(model), find_board(board), progress)
+    return describe(load(model), find_board(board), progress, frozen)
 
 
 def export(
@@ -202,11 +208,12 @@ def export(
     board: str = "pico",
     name: str = "model",
     firmware: PathLike | None = None,
+    frozen: bool = False,
 ) -> list[Path]:
-    """Write the model as code for a board, and return the files' paths."""
+    """Write the model as code for a board, and return the paths. `frozen` code only predicts."""
     from hdcast.deploy import exporting
 
-    return exporting.export(load(model), folder, format, find_board(board), name, firmware)
+    return exporting.export(load(model), folder, format, find_board(board), name, firmware, frozen)
 
 
 def check(

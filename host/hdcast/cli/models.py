@@ -110,6 +110,7 @@ def train(
 @click.command()
 @options.model
 @options.board
+@click.option("--frozen", is_flag=True, help="Give the costs of `export --frozen`.")
 @options.as_json
 def info(model: str, as_json: bool, **chosen: Any) -> None:
     """Describe MODEL, with its RAM, flash and cycles on a board."""
@@ -127,6 +128,7 @@ def info(model: str, as_json: bool, **chosen: Any) -> None:
 @options.board
 @options.name
 @click.option("--firmware", metavar="FILE.uf2", help="MicroPython, for the uf2 and hex formats.")
+@click.option("--frozen", is_flag=True, help="Code that only predicts: smaller and faster.")
 def export(model: str, output: str, **chosen: Any) -> None:
     """Write MODEL as code for a board."""
     from hdcast import api

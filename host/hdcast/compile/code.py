@@ -3,7 +3,9 @@
 import keyword
 import re
 import sys
+from functools import partial
 
+from hdcast.compile.remembering import remembered
 from hdcast.compile.thumb import machine_code
 from hdcast.compile.toolchain import compile_c, compile_mpy
 from hdcast.errors import HdcastError
@@ -35,7 +37,8 @@ def check_name(name: str) -> str:
 
 
 def c_header(model: Model, name: str) -> str:
-    return c_header_text.header(model, check_name(name), model.identity, model.period_ms or 0)
+    text = partial(c_header_text.header, model, check_name(name), model.identity, model.period_ms)
+    return remembered(("header", name), model, text)
 
 
 def library_source(model: Model, name: str) -> str:
@@ -56,7 +59,11 @@ def shared_library(model: Model, name: str, board: Board | None) -> bytes:
 
 
 def module_source(model: Model, name: str, board: Board, form: str) -> str:
-    check_name(name)
+    what = form, check_name(name), board.word_bits, board.runs_native
+    return remembered(what, model, partial(_module_source, model, name, board, form))
+
+
+def _module_source(model: Model, name: str, board: Board, form: str) -> str:
     if form == "ctypes":
         binding = python_module.ctypes_binding(model, name, model.identity)
     elif form == "viper":

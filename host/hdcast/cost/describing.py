@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from html import escape
 from typing import Any
 
+from hdcast.compile import freezing
 from hdcast.cost.footprint import Cost, measure
 from hdcast.model import Model
 from hdcast.model.summary import Summary
@@ -17,6 +18,7 @@ class Info:
     summary: Summary
     board: Board
     costs: dict[str, Cost]
+    frozen: bool = False
 
     def cost_table(self) -> Table:
         table = [["form", "RAM", "flash", "cycles", "worst", "microseconds"]]
@@ -32,8 +34,9 @@ class Info:
     def cost_note(self) -> str:
         board = self.board
         if any(cost.mean_cycles for cost in self.costs.values()):
+            work = "only predicts" if self.frozen else "predicts and learns"
             note = (
-                "Sizes in bytes. Times are for a step that predicts and learns, "
+                f"Sizes in bytes. Times are for a step that {work}, "
                 f"emulated at {board.clock_hz / 1e6:g} MHz."
             )
             note += self._gap_note()
@@ -69,6 +72,7 @@ class Info:
         return f"{self.summary.html()}{costs}<p>{escape(self.cost_note())}</p>"
 
 
-def describe(model: Model, board: Board, progress: Progress) -> Info:
+def describe(model: Model, board: Board, progress: Progress, frozen: bool = False) -> Info:
     progress(f"building the code for the {board.title} and counting its cycles")
-    return Info(Summary(model), board, measure(model, board))
+    costs = measure(freezing.frozen(model) if frozen else model, board)
+    return Info(Summary(model), board, costs, frozen)

@@ -1,9 +1,13 @@
 """What a model costs on a board: RAM, flash and cycles, taken from the code that export writes."""
 
-from dataclasses import dataclass
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from functools import partial
 
 import hdcast_boards
 from hdcast.compile.code import module_binary
+from hdcast.compile.remembering import remembered
 from hdcast.cost.cycles import Cycles
 from hdcast.errors import HdcastError
 from hdcast.model import Model
@@ -19,7 +23,10 @@ _NAME_BYTES = 12
 
 @dataclass(frozen=True)
 class Size:
-    """Bytes. MicroPython loads code and tables into RAM; C leaves them in flash."""
+    """Bytes. MicroPython loads code and tables into RAM; C leaves them in flash.
+
+    For C they are those of a program that calls `init` and `step_fixed`.
+    """
 
     ram: int
     flash: int
@@ -42,8 +49,7 @@ def forms(board: Board) -> tuple[str, ...]:
 
 def size(model: Model, board: Board, form: str) -> Size:
     if form not in ("viper", "native") or board.mpy_arch is None:
-        # Flash also holds the initial state.
-        return Size(model.state.nbytes, link_kernel(model, board, "c").size + model.state.nbytes)
+        return Size(model.state.nbytes, link_kernel(model, board, "c").size)
     binary = module_binary(model, NAME, board, form)
     module = read_mpy(binary)
     ram = _on_heap(model.state.nbytes)
@@ -55,7 +61,10 @@ def size(model: Model, board: Board, form: str) -> Size:
 
 def footprint(model: Model, board: Board) -> dict[str, Size]:
     """The size of each form that the board can run."""
-    return {form: size(model, board, form) for form in forms(board)}
+    with ThreadPoolExecutor() as pool:  # each form waits for a compiler
+        return dict(
+            zip(forms(board), pool.map(partial(size, model, board), forms(board)), strict=True)
+        )
 
 
 def require_fit(model: Model, board: Board, form: str) -> None:
@@ -78,12 +87,20 @@ def cycles(model: Model, form: str, rows: Words | None = None, frozen: bool = Fa
 
 def measure(model: Model, board: Board) -> dict[str, Cost]:
     """Size and cycles of each form. Only the Cortex-M0+ has an emulator that counts cycles."""
-    counted = board.core == hdcast_boards.load("pico").core
-    costs = {}
-    for form, needed in footprint(model, board).items():
-        costs[form] = Cost(needed.ram, needed.flash)
-        if counted and needed.ram <= board.usable_ram:
-            step = Cycles(model, form)
+    what = "costs", board, model.notes
+    text = remembered(what, model, lambda: json.dumps(_measured(model, board), default=asdict))
+    return {form: Cost(**cost) for form, cost in json.loads(text).items()}
+
+
+def _measured(model: Model, board: Board) -> dict[str, Cost]:
+    sizes = footprint(model, board)
+    costs = {form: Cost(needed.ram, needed.flash) for form, needed in sizes.items()}
+    fitting = [form for form, needed in sizes.items() if needed.ram <= board.usable_ram]
+    if fitting and board.core == hdcast_boards.load("pico").core:
+        guide = Cycles(model, "c")
+        for form in fitting:
+            step = guide if form == "c" else Cycles(model, form, guide=guide)
+            needed = sizes[form]
             costs[form] = Cost(needed.ram, needed.flash, step.mean, step.worst, step.skipped_period)
     return costs
 

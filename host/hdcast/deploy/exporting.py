@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from hdcast.compile import freezing
 from hdcast.compile.code import c_header, check_name, module_binary, module_source
 from hdcast.cost import footprint
 from hdcast.deploy import images, pi
@@ -31,10 +32,18 @@ def export(
     board: Board,
     name: str,
     firmware: PathLike | None = None,
+    frozen: bool = False,
 ) -> list[Path]:
     check_name(name)
     if format not in FORMATS:
         raise HdcastError(f"unknown format {format!r}; choose one of {', '.join(FORMATS)}")
+    if frozen:
+        if format in ("uf2", "hex") or (board.mpy_arch is None and format != "c"):
+            raise HdcastError(
+                "--frozen is for a module or a header, and not for a server; "
+                "choose --format viper, native or c, or on a Pi, c"
+            )
+        model = freezing.frozen(model)
     if format in ("uf2", "hex"):
         return images.export_image(model, folder, format, board, name, firmware)
     if firmware is not None:

@@ -1,6 +1,7 @@
 """Running a kernel's ARM code with no firmware, a batch of rows at a time."""
 
 import struct
+from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ _LARGE_STATE_AT = FLASH_START + 0x60_0000
 _ROWS_AT = FLASH_START + 0xC0_0000
 _OUTPUTS_AT = FLASH_START + 0xE0_0000
 _BATCH_WORDS = 0x2_0000
-_STACK_BYTES = 8192
+_STACK_BYTES = 32_768  # with room for the locals that viper keeps after the state
 
 _DRIVER = f"""
 #include <stdint.h>
@@ -149,10 +150,14 @@ class BareKernel:
     @property
     def cycles(self) -> NDArray[np.int64]:
         """Of each step of the last run, from the call instruction to the return."""
+        return self._spans - self._driver_cycles
+
+    @cached_property
+    def _driver_cycles(self) -> int:
         empty_at = _JOB_AT - 8
         self._machine.write(empty_at, b"\x70\x47")
         call_and_return = 5
-        return self._spans - self._drive(empty_at | 1, 1, 1) + call_and_return
+        return int(self._drive(empty_at | 1, 1, 1)[0]) - call_and_return
 
     def _drive(self, entry: int, count: int, width: int) -> NDArray[np.int64]:
         job = (entry, self._linked.function_object, count, width - 1, self._outputs)

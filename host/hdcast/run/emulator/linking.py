@@ -24,6 +24,7 @@ _HELPERS = 128  # more than MicroPython's table of runtime functions holds
 _CONVERSIONS = (3, 4)  # the entries that turn objects into machine words and back
 
 _C_ENTRY = f"""
+__attribute__((used, retain)) void start({NAME}_state *state) {{ {NAME}_init(state); }}
 int32_t entry({NAME}_state *state, int32_t reading) {{ return {NAME}_step_fixed(state, reading); }}
 """
 
