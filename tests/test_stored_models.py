@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from stored_samples import DATA, RECIPES, Sample, samples
+from stored_samples import DATA, Sample, samples
 
 import hdcast
 from hdcast.model import modelfile
@@ -14,7 +14,10 @@ each_sample = pytest.mark.parametrize("sample", samples(), ids=str)
 
 
 def test_version_1_has_a_sample_of_each_kind():
-    assert {Sample(DATA / "v1" / name) for name in RECIPES} <= set(samples())
+    models = [hdcast.load(each.trained) for each in samples() if str(each).startswith("v1-")]
+    assert {model.preset for model in models} == {None, "reghd", "kalmanhd"}
+    assert {model.task for model in models} == {"forecast", "regress"}
+    assert max(model.horizon for model in models) == 24
 
 
 @each_sample
