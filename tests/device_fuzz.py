@@ -105,18 +105,18 @@ def fuzz_saved_state(model, rng, folder):
         writer.changed()
         assert writer.save()
         (path,) = Path(home).iterdir()
-        sound = path.read_bytes()
+        sound, words_end = path.read_bytes(), store.HEADER_BYTES + model.state.nbytes
         data, mended = mutate(sound, rng), rng.random() < 0.6
         if mended:
-            words = np.frombuffer(sound, "<i4").copy()
+            words = np.frombuffer(sound[:words_end], "<i4").copy()
             words[rng.randrange(rng.choice([6, len(words)]))] = rng.choice(_EDGES)
             data = _mend(words.tobytes())
         path.write_bytes(data)
         reader = store.Store(module.Model(), module.IDENTITY, home)
         assert reader.model.valid(reader.model.words)
-        assert mended or reader.fell_back == (data != sound)
+        assert mended or reader.fell_back == (data not in (sound, sound[:words_end]))
         assert bytes(reader.model.words) == (
-            model.state.tobytes() if reader.fell_back else data[store.HEADER_BYTES :]
+            model.state.tobytes() if reader.fell_back else data[store.HEADER_BYTES : words_end]
         )
         try:
             with_saved_state(model, path)

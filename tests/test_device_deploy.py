@@ -29,8 +29,8 @@ from hdcast.compile import code
 from hdcast.deploy import exporting
 from hdcast.deploy.pico import SerialTarget, board_files, deploy, pull, survey, time_board
 from hdcast.deploy.pico.proving import make_vectors
-from hdcast.deploy.pico.transfer import state_crc
 from hdcast.errors import HdcastError
+from hdcast.model.stored import state_crc
 from hdcast_firmware import protocol
 
 USERS_FILES = {"main.py": b"print('mine')\n", "main.py.bak": b"older", "lib/other.py": b"x = 1"}
@@ -134,9 +134,7 @@ def test_a_module_that_disagrees_with_the_simulator_is_not_installed(start, monk
     drifted = model.with_state(simulate(model, make_vectors(model, 20))[1])
     with start(model) as board:
         before, compile_module = board.files(), code.module_binary
-        monkeypatch.setattr(
-            exporting, "module_binary", lambda _, *rest: compile_module(drifted, *rest)
-        )
+        monkeypatch.setattr(code, "module_binary", lambda _, *rest: compile_module(drifted, *rest))
         with pytest.raises(HdcastError, match="other results than the simulator"):
             deploy(model, board.port)
         assert not time_board(model, board.port).identical

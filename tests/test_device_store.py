@@ -29,7 +29,8 @@ from journaled_flash import BLOCK, JournaledFlash
 import hdcast_boards
 from hdcast.deploy.pico import board_files
 from hdcast.deploy.pico.proving import flash_bytes, make_vectors
-from hdcast.deploy.pico.transfer import state_crc
+from hdcast.deploy.saved import Saved
+from hdcast.model.stored import state_crc
 from hdcast_firmware import protocol, store
 from hdcast_firmware.session import Session
 
@@ -39,7 +40,7 @@ TEN_YEARS = 10 * 365.25 * 86400
 
 def new_store(folder, model=None):
     module = module_for(model or plain_model())
-    return store.Store(module.Model(), module.IDENTITY, str(folder))
+    return store.Store(module.Model(), module.IDENTITY, str(folder), sleeps=False)
 
 
 def on_littlefs(micropython, folder, model, blocks=64):
@@ -48,7 +49,7 @@ def on_littlefs(micropython, folder, model, blocks=64):
 
 
 def state_blocks(model):
-    return flash_bytes(store.HEADER_BYTES + model.state.nbytes) // BLOCK
+    return flash_bytes(len(Saved(model).to_bytes())) // BLOCK
 
 
 @pytest.mark.parametrize("full", [False, True])
@@ -123,8 +124,10 @@ def run_until_line(cut, session, script):
     lines, steps, step = itertools.count(), [], session.model.step_fixed
     session.model.step_fixed = lambda reading: (steps.append(not session.in_trial), step(reading))
 
+    files = ("store.py", "checkpoints.py", "session.py", "server.py")
+
     def trace(frame, event, _):
-        if not frame.f_code.co_filename.endswith(("store.py", "session.py", "server.py")):
+        if not frame.f_code.co_filename.endswith(files):
             return None
         if event == "line" and next(lines) == cut:
             raise KeyboardInterrupt
@@ -165,9 +168,10 @@ def test_the_default_rate_lets_littlefs_last_ten_years(unix_micropython, tmp_pat
     assert 0 < max(erases.values()) / saves * TEN_YEARS / interval < 100_000
 
 
-def test_a_pico_with_a_small_model_saves_every_few_minutes():
-    free = hdcast_boards.load("pico").filesystem_bytes - 100_000
-    assert 60 <= store.save_interval(8000, free, store.NOR_FLASH) <= 180
+def test_a_pico_with_a_small_model_saves_every_few_minutes(tmp_path, monkeypatch):
+    blocks = hdcast_boards.load("pico").filesystem_bytes // BLOCK
+    monkeypatch.setattr("os.statvfs", lambda _: (BLOCK, BLOCK, blocks, blocks - 25, blocks - 25))
+    assert 60 <= new_store(tmp_path, rooms_model()).interval <= 180
 
 
 def test_another_model_neither_reads_nor_replaces_a_state(tmp_path):

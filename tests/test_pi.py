@@ -23,6 +23,7 @@ from hdcast.deploy import pi
 from hdcast.deploy.pi import deploying, installer, ssh
 from hdcast.deploy.pico.proving import make_vectors
 from hdcast.errors import HdcastError
+from hdcast_firmware import linux
 
 BOARD = hdcast_boards.load("pi")
 SITE = f"{deploying.HOME}/model"
@@ -109,7 +110,7 @@ def test_deploy_and_pull_from_the_command_line(target, tmp_path):
     done = succeed(
         "deploy", tmp_path / "m.hdc", "--board", "pi", *login, "--serial-port", os.devnull
     )
-    assert "identical to the simulator" in done.out
+    assert "identical to the simulator" in done.out and f"serves it on {os.devnull}" in done.out
     assert {"--user enable hdcast-model.service", "--user restart hdcast-model.service"} < set(
         target.calls()
     )
@@ -122,6 +123,19 @@ def test_deploy_and_pull_from_the_command_line(target, tmp_path):
     assert "no model called other" in refusal(
         "pull", *login, "--name", "other", "-o", tmp_path / "x"
     )
+
+
+@pytest.mark.parametrize(
+    ("compatible", "device"),
+    [
+        (b"raspberrypi,5-model-b\0brcm,bcm2712\0", "/dev/ttyAMA0"),
+        (b"raspberrypi,4-model-b\0brcm,bcm2711\0", "/dev/serial0"),
+    ],
+)
+def test_the_default_device_is_the_one_on_the_header(tmp_path, compatible, device):
+    (tmp_path / "compatible").write_bytes(compatible)
+    assert linux.device_path(pi.folder.DEFAULT_SERIAL_PORT, tmp_path / "compatible") == device
+    assert linux.device_path("/dev/ttyUSB0", tmp_path / "compatible") == "/dev/ttyUSB0"
 
 
 def test_learning_is_dropped_only_when_asked(target):

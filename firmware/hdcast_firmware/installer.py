@@ -5,7 +5,10 @@ import os
 import sys
 import time
 from array import array
-from binascii import crc32, hexlify
+from binascii import b2a_base64, crc32, hexlify
+
+if sys.implementation.name != "micropython":
+    from typing import Any
 
 
 def survey(home: str, paths: "list[str]") -> "dict[str, object]":
@@ -31,42 +34,70 @@ def prepare(staging: str, folders: "list[str]") -> int:
     return sizes[1] * sizes[4]
 
 
-def prove(staging: str, name: str, vectors: str, others: "list[str]") -> "dict[str, object]":
+def run_rows(module: "Any", file: "Any", timed: "Any" = None) -> int:
+    """The CRC-32 of the outputs after each row in `file`, and then of the state. A Pi runs it too.
+
+    `timed`, if given, makes each call of the step.
+    """
+    model = module.Model()
+    words, step, inputs = model.words, model.step_fixed, module.OUTPUTS_AT
+    row = array("i", [0] * (inputs + 1))
+    outputs = words[inputs : inputs + module.OUTPUT_WORDS]
+    crc = 0
+    while file.readinto(row):
+        words[:inputs] = memoryview(row)[:inputs]
+        timed(step, row[-1]) if timed else step(row[-1])
+        crc = crc32(outputs, crc)
+    return crc32(words, crc)
+
+
+def rehearse(staging: str, name: str, vectors: str, others: "list[str]") -> "dict[str, object]":
     """Step the staged module through the rows in `vectors`, timing each. Imports `others` too."""
     ticks_us, ticks_diff = time.ticks_us, time.ticks_diff  # type: ignore[attr-defined]
+    times, kept = [], [None]
+
+    def timed(step: "Any", reading: int) -> None:
+        kept[0] = step  # and with it the state, while the free RAM is measured
+        first = ticks_us()
+        second = ticks_us()
+        step(reading)
+        third = ticks_us()
+        times.append(ticks_diff(third, second) - ticks_diff(second, first))
+
     sys.path.insert(0, staging)
     for other in others:
         __import__(other)
     began = ticks_us()
     module = __import__(name)
     import_us = ticks_diff(ticks_us(), began)
-    model = module.Model()
-    words, step = model.words, model.step_fixed
-    row = array("i", [0] * (4 + len(module.INPUTS)))
-    outputs = words[module.OUTPUTS_AT : module.OUTPUTS_AT + module.OUTPUT_WORDS]
-    crc, times = 0, []
     with open(vectors, "rb") as file:
-        while file.readinto(row):
-            words[module.FROZEN_AT], words[module.SERIES_AT] = row[0], row[1]
-            words[module.TIME_AT] = row[2]
-            for at in range(len(module.INPUTS)):
-                words[module.INPUTS_AT + at] = row[3 + at]
-            reading = row[-1]
-            first = ticks_us()
-            second = ticks_us()
-            step(reading)
-            third = ticks_us()
-            times.append(ticks_diff(third, second) - ticks_diff(second, first))
-            crc = crc32(outputs, crc)
+        crc = run_rows(module, file, timed)
     os.remove(vectors)
     gc.collect()
     return {
-        "crc": crc32(words, crc),
+        "crc": crc,
         "import_us": import_us,
         "step_us": times,
         "free_ram": gc.mem_free(),  # type: ignore[attr-defined]
         "clock_hz": _clock_hz(),
     }
+
+
+def saved_files() -> "dict[str, int]":
+    """The size of each file of a store, in the root or a folder just below it."""
+    sizes = {}
+    for folder in [""] + [name + "/" for name in os.listdir() if _kind(name) == "folder"]:
+        for entry in os.ilistdir(folder[:-1] or "."):  # type: ignore[attr-defined]
+            name = entry[0]  # a list of a logger's files might not fit in RAM
+            if name[:7] == "hdcast-" and name.split(".")[-1] in ("state", "previous", "journal"):
+                sizes[folder + name] = os.stat(folder + name)[6]
+    return sizes
+
+
+def read(path: str, offset: int, size: int) -> str:
+    with open(path, "rb") as file:
+        file.seek(offset)
+        return b2a_base64(file.read(size)).decode()
 
 
 def try_uart(staging: str, uart: "list[int]") -> "str | None":

@@ -11,11 +11,13 @@ import signal
 import sys
 import termios
 import tty
+from pathlib import Path
 
 from hdcast_firmware.server import Server
 from hdcast_firmware.session import Session
 from hdcast_firmware.store import SD_CARD
 
+HEADER = "header"
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _PAUSE_WITHIN_A_FRAME_MS = 100
 
@@ -66,6 +68,14 @@ class Port:
         return bool(readable or writable)
 
 
+def device_path(port: str, compatible: str = "/proc/device-tree/compatible") -> str:
+    """`header` is the UART on pins 8 and 10. On a Pi 5, serial0 is the debug connector instead."""
+    if port != HEADER:
+        return port
+    is_pi_5 = os.path.exists(compatible) and b"brcm,bcm2712" in Path(compatible).read_bytes()
+    return "/dev/ttyAMA0" if is_pi_5 else "/dev/serial0"
+
+
 def _open_serial(path: str, baud: int) -> int:
     device = os.open(path, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)  # don't wait for a carrier
     tty.setraw(device)
@@ -88,7 +98,11 @@ def _claim(folder: str, identity: int) -> None:
 def _parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Serve an exported hdcast model.")
     parser.add_argument("module", help="the name of the exported module")
-    parser.add_argument("--port", help="a serial device (default: standard input and output)")
+    parser.add_argument(
+        "--port",
+        type=device_path,
+        help=f"a device, or `{HEADER}` for pins 8 and 10 (default: standard input and output)",
+    )
     parser.add_argument("--baud", type=int, default=115200)
     parser.add_argument("--state", default=".", help="the folder for what the model learns")
     parser.add_argument("--model-file", default="model.hdc", help="what `hdcast pull` is given")
@@ -110,6 +124,8 @@ def main() -> int:
     except (ImportError, OSError, termios.error) as error:
         print(f"cannot start: {error}", file=sys.stderr)
         return 2
+    if options.port:
+        print(f"serving on {options.port}", flush=True)
     problem = None
     try:
         Server(session, port, console=False).run()

@@ -26,7 +26,7 @@ class Session:
     ) -> None:
         self.module = module
         self.model = module.Model()
-        self.store = Store(self.model, module.IDENTITY, folder, medium)
+        self.store = Store(self.model, module.IDENTITY, folder, medium, sleeps=False)
         self.in_trial = False
         self._unchecked = False  # words have been received that the kernel must not see yet
         self._model_file = model_file

@@ -78,8 +78,10 @@ def deploy(model: str, host: str | None, **chosen: Any) -> None:
 @options.port
 @_ssh
 @options.name
-@click.option("--state", metavar="FILE", help="A saved state that you copied off a board.")
-@click.option("--model", metavar="MODEL", help="The model that --state belongs to.")
+@click.option("--state", metavar="FILE", help="A saved state, or the bytes of a C struct.")
+@click.option(
+    "--model", metavar="MODEL", help="The model of --state, or of your own program on the board."
+)
 def pull(output: str, **chosen: Any) -> None:
     """Fetch the model from a board, with all that it has learned."""
     from hdcast import api
@@ -88,10 +90,13 @@ def pull(output: str, **chosen: Any) -> None:
 
     chosen = options.given(chosen)
     overwriting.guard_model(output, chosen.get("state"))
-    if chosen.keys() & {"state", "model"}:
+    if "state" in chosen:
         if chosen.keys() != {"state", "model"}:
             raise click.UsageError("--state and --model go together, with no board named")
         learned = pico.with_saved_state(api.load(chosen["model"]), chosen["state"])
+    elif "model" in chosen:
+        options.refuse(chosen, _PI_ONLY | {"host", "name"}, "is for a Pi, which needs no --model")
+        learned = pico.pull_stored(api.load(chosen["model"]), chosen.get("port"))
     elif "host" in chosen:
         from hdcast.deploy import pi
 

@@ -13,7 +13,7 @@ import numpy as np
 from hdcast.errors import HdcastError
 from hdcast.files import PathLike, write_atomically
 from hdcast.model import Input, Model, Scale, limits, migration, version1
-from hdcast.model.stored import Stored
+from hdcast.model.stored import Stored, schema_words, state_crc
 from hdcast_codegen.generate import proved_kernel
 from hdcast_codegen.program import TABLE_TYPES, Program
 
@@ -118,14 +118,27 @@ def _built(stored: Stored) -> Model:
     return model.with_state(model.state)
 
 
+def _earlier(origin: dict[str, Any], stored: Stored) -> Stored:
+    earlier = Stored.from_origin(origin, stored.header, stored.tables)
+    _check_constants(earlier.constants)
+    for key in ("version", "identity", "start_crc"):
+        _typed(origin[key], int)
+    _typed(origin["became_crc"], int, type(None))
+    _typed(schema_words(earlier.header["state"]), int)
+    return earlier
+
+
 def opened(stored: Stored) -> Model:
     """Today's model for one of any version. Its kernel is not yet proved."""
     model = _built(migration.migrated(stored))
-    origins = [_typed(origin, dict) for origin in _typed(stored.header["origins"], list)]
+    origins = _typed(stored.header["origins"], list)
+    earlier = [(_earlier(origin, stored), origin["became_crc"]) for origin in origins]
     if model.identity != _typed(stored.header["identity"], int):
-        earlier = [Stored.from_origin(origin, stored.header, stored.tables) for origin in origins]
-        header, tables = model.behaviour(), model.program.tables
-        origins = [each.as_origin(header, tables) for each in (*earlier, stored)]
+        header, tables, crc = model.behaviour(), model.program.tables, state_crc(model.state)
+        origins = [
+            each.as_origin(header, tables, crc if became_crc == stored.start_crc else None)
+            for each, became_crc in (*earlier, (stored, stored.start_crc))
+        ]
     return dataclasses.replace(model, origins=tuple(origins))
 
 

@@ -10,9 +10,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hdcast_codegen.program import Program, Schema, Words
+from hdcast_codegen.program import TABLE_TYPES, Program, Schema, Words
 
 Tables = Mapping[str, NDArray[Any]]
+_TYPES = {name: np.dtype(name) for name in TABLE_TYPES}
 _OF_THE_FILE = ("identity", "origins", "notes")  # keys that an origin need not repeat
 
 
@@ -105,10 +106,13 @@ class Stored:
             raise ValueError(f"the kernel has no place for {', '.join(left)}")
         return words
 
-    def as_origin(self, header: Mapping[str, Any], tables: Tables) -> dict[str, Any]:
+    def as_origin(
+        self, header: Mapping[str, Any], tables: Tables, became_crc: int | None
+    ) -> dict[str, Any]:
         """How this model, less its state, differs from the one that it became.
 
         With that, a state that a board saved before the migration can still be migrated.
+        `became_crc` is that of the state that this one's became, if it is known.
         """
 
         def unless_kept(name: str, table: NDArray[Any]) -> list[Any] | None:
@@ -121,6 +125,7 @@ class Stored:
             "version": self.version,
             "identity": self.header["identity"],
             "start_crc": self.start_crc,
+            "became_crc": became_crc,
             "header": {
                 key: value
                 for key, value in self.header.items()
@@ -134,7 +139,7 @@ class Stored:
         """Undo `as_origin`. The result has no state."""
         own = {"identity": origin["identity"], "origins": [], "notes": {}}
         earlier = {
-            name: tables[name] if table is None else np.array(table[1], table[0])
+            name: tables[name] if table is None else np.array(table[1], _TYPES[table[0]])
             for name, table in origin["tables"].items()
         }
         header = json.loads(json.dumps({**header, **origin["header"], **own}))

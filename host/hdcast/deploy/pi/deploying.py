@@ -2,23 +2,21 @@
 
 import base64
 import sys
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import hdcast_boards
 from hdcast.compile.code import check_name
+from hdcast.deploy import saved
 from hdcast.deploy.pi import folder, ssh
-from hdcast.deploy.pico import with_saved_state
+from hdcast.deploy.pico.layout import firmware_source
 from hdcast.deploy.pico.proving import expected_crc, make_vectors
-from hdcast.deploy.pico.transfer import state_crc
 from hdcast.errors import HdcastError
 from hdcast.files import PathLike
 from hdcast.model import Model, modelfile
 from hdcast.progress import Progress, silent
 from hdcast_boards import Board
-from hdcast_firmware.store import file_stem
 
 HOME = ".local/share/hdcast"
 _TEST_ROWS = 500
@@ -37,7 +35,7 @@ def deploy(
     forget: bool = False,
     progress: Progress | None = None,
 ) -> list[str]:
-    """Upload, prove against the simulator, then switch over. Returns lines for the user.
+    """Upload, compare with the simulator, then switch over. Returns lines for the user.
 
     Only `forget` deletes what has been learned there.
     """
@@ -47,16 +45,18 @@ def deploy(
         raise HdcastError(f"--host is for a Pi, not a {board.title}; set --board pi")
     request = install_request(model, name, board, serial_port if service else None, progress)
     progress(f"installing on {host}")
-    reply = ssh.ask(host, request | {"forget": forget}, ssh_options, ssh_config)
+    reply = ssh.ask(
+        host, request | {"forget": forget}, ssh_options, ssh_config, partial(_carried, model)
+    )
     lines = [f"installed {name} on {host}: {_TEST_ROWS} test rows are identical to the simulator"]
     if request["stem"] in reply["learned"]:
         lines.append("it carries on from what it had learned")
-    if set(reply["learned"]) - {request["stem"]}:
+    if set(reply["learned"]) - {request["stem"], *request["earlier_stems"]}:
         lines.append("what earlier models learned is kept: deploy one again to carry on with it")
     if not service:
         lines.append(f"run it there with: python3 ~/{HOME}/{name}/current/serve_{name}.py")
     else:
-        lines.append(f"{folder.unit_name(name)} serves it on {serial_port}")
+        lines.append(f"{folder.unit_name(name)} serves it on {reply['port']}")
         if not reply["lingers"]:
             lines.append(
                 "it stops when you log out, until you run: sudo loginctl enable-linger $USER"
@@ -76,14 +76,11 @@ def pull(
     model = modelfile.from_bytes(base64.b64decode(reply["model"]))
     if not reply["states"]:
         return model
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "state")
-        for state in reply["states"]:  # newest first, as the server tries them
-            path.write_bytes(base64.b64decode(state))
-            try:
-                return with_saved_state(model, path)
-            except HdcastError:
-                print(f"note: skipping a damaged saved state on {host}", file=sys.stderr)
+    for state in reply["states"]:  # newest first, as the server tries them
+        try:
+            return saved.learning_on(saved.parse(model, base64.b64decode(state)).model)
+        except saved.Unfit:
+            print(f"note: skipping a damaged saved state on {host}", file=sys.stderr)
     raise HdcastError(f"every saved state on {host} is damaged; use the model that you deployed")
 
 
@@ -99,11 +96,18 @@ def install_request(
         "files": {path: base64.b64encode(content).decode() for path, content in files.items()},
         "rows": base64.b64encode(rows.astype("<i4").tobytes()).decode(),
         "crc": expected_crc(model, rows),
-        "stem": file_stem(model.identity, state_crc(model.state)),
+        "board_installer": firmware_source("installer"),
+        "stem": saved.stem(model),
+        "earlier_stems": saved.earlier_stems(model),
         "unit": unit,
         "serial_port": serial_port,
         "forget": False,
     }
+
+
+def _carried(model: Model, states: dict[str, str]) -> str | None:
+    found = saved.to_carry(model, {name: base64.b64decode(data) for name, data in states.items()})
+    return base64.b64encode(found.to_bytes()).decode() if found else None
 
 
 def _request(action: str, name: str) -> dict[str, Any]:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import hdcast_boards
 from hdcast.compile import code
+from hdcast.deploy import saved
 from hdcast.deploy.pico.layout import LINUX_SOURCES, PACKAGE, firmware_source
 from hdcast.errors import HdcastError
 from hdcast.files import PathLike, write_atomically
 from hdcast.model import Model, modelfile
 from hdcast_boards import Board
 
-DEFAULT_SERIAL_PORT = "/dev/serial0"
+DEFAULT_SERIAL_PORT = "header"  # which the server turns into the device on pins 8 and 10
 UNIT_MARK = "# Written by hdcast. Use `systemctl --user edit` for changes: a deploy keeps those."
 _MACHINES = {"aarch64": "pi", "arm": "pi32"}
 
@@ -55,6 +56,13 @@ def export_folder(model: Model, folder: PathLike, board: Board, name: str) -> li
     """Write the module, its kernel for either kind of Pi and for this machine, and the server."""
     files = folder_files(model, board, name)
     files[unit_name(name)] = unit_text(name, name, DEFAULT_SERIAL_PORT).encode()
+    states = {
+        f"state/{path.name}": path.read_bytes() for path in Path(folder).glob("state/hdcast-*")
+    }
+    if carried := saved.to_carry(model, states):
+        path = f"state/{saved.stem(model)}{saved.STATE}"
+        files |= {f"{path}.bak": states[path]} if path in states else {}
+        files[path] = carried.to_bytes()
     for path, content in files.items():
         write_atomically(Path(folder, path), content)
     return [Path(folder, path) for path in files]
@@ -88,7 +96,9 @@ def unit_name(name: str) -> str:
 
 def unit_text(name: str, folder: str, serial_port: str) -> str:
     """A systemd user unit. `folder` is relative to the home folder."""
-    if not re.fullmatch(r"/[A-Za-z0-9_./:+,=-]+", serial_port):
+    if serial_port != DEFAULT_SERIAL_PORT and not re.fullmatch(
+        r"/[A-Za-z0-9_./:+,=-]+", serial_port
+    ):
         raise HdcastError(
             f"{serial_port!r} is not a device's path; set --serial-port to one like /dev/ttyUSB0"
         )

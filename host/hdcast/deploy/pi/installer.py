@@ -14,25 +14,21 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 REPLY_MARK = "hdcast-reply:"
+QUESTION_MARK = "hdcast-question:"
+_ENDINGS = (".state", ".previous")
 _SECONDS_TO_SETTLE = 1.0  # a server that cannot start has exited by then
 _SPARE_BYTES = 1 << 16
 
-_PROOF = """\
-import array, importlib, sys, zlib
-import hdcast_firmware.linux
-module = importlib.import_module(sys.argv[1])
-model, rows, crc = module.Model(), array.array("i", sys.stdin.buffer.read()), 0
-frame = module.INPUTS_AT + len(module.INPUTS)
-for at in range(0, len(rows), frame + 1):
-    for word in range(frame):
-        model.words[word] = rows[at + word]
-    model.step_fixed(rows[at + frame])
-    crc = zlib.crc32(model.words[module.OUTPUTS_AT :][: module.OUTPUT_WORDS], crc)
-print(zlib.crc32(model.words, crc))
+# Follows the source of the board's installer, which has `run_rows`.
+_REHEARSAL = """
+from hdcast_firmware.linux import device_path
+print(run_rows(__import__(sys.argv[1]), sys.stdin.buffer), device_path(sys.argv[2]))
 """
 
 
@@ -69,37 +65,64 @@ class Site:
         release = Path(tempfile.mkdtemp(prefix="", dir=self.folder / "releases")).resolve()
         try:
             self._stage(release, old)
-            self._prove(release)
+            port = self._rehearse(release)
+            if request["unit"] and not os.access(port, os.R_OK | os.W_OK):
+                raise Refused(
+                    f"cannot open {port}; enable it with raspi-config and join the group dialout, "
+                    "or set --serial-port or --no-service"
+                )
         except BaseException:
             shutil.rmtree(release)
             raise
-        _link(self.current, release)
-        lingers = self._start_service(old) if request["unit"] else False
         state = (release / "state").resolve()
+        with self._learning_carried(old, state):
+            _link(self.current, release)
+            lingers = self._start_service(old) if request["unit"] else False
         _remove_others(self.folder / "releases", release, old)
         if request["forget"]:
             _remove_others(self.folder / "states", state)
-        learned = {path.stem for path in state.iterdir() if path.suffix in (".state", ".previous")}
-        return {"learned": sorted(learned), "lingers": lingers}
+        learned = {path.stem for path in state.iterdir() if path.suffix in _ENDINGS}
+        return {"learned": sorted(learned), "lingers": lingers, "port": port}
 
     def fetch(self) -> dict[str, Any]:
         if not self.current.exists():
             raise Refused(f"no model called {self.request['name']} is deployed; check --name")
         self._lock()
         if self.unit.exists():
-            self._restart_to_save()
+            self._save_by("try-restart")
         stem = (self.current / "state-name").read_text()
-        states = [self.current / "state" / (stem + end) for end in (".state", ".previous")]
         return {
             "model": _encoded(self.current / self.request["model_file"]),
-            "states": [_encoded(path) for path in states if path.exists()],
+            "states": list(_states(self.current / "state", [stem]).values()),
         }
 
-    def _restart_to_save(self) -> None:
+    @contextmanager
+    def _learning_carried(self, old: Path | None, state: Path) -> Iterator[None]:
+        """Have the host migrate what an earlier release learned, while its service waits."""
+        earlier = [] if self.request["forget"] else self.request["earlier_stems"]
+        is_earlier = old is not None and (old / "state-name").read_text() in earlier
+        pauses = is_earlier and self.unit.exists() and _is_active(self.unit.name)
+        try:
+            if pauses:
+                self._save_by("stop")
+            if _states(state, earlier):
+                states = _states(state, [*earlier, self.request["stem"]])
+                print(QUESTION_MARK + json.dumps(states), flush=True)
+                if carried := json.loads(sys.stdin.readline()):
+                    path = state / (self.request["stem"] + ".state")
+                    if path.exists():
+                        _write(path.with_suffix(".state.bak"), path.read_bytes())
+                    _write(path, base64.b64decode(carried))
+            yield
+        finally:
+            if pauses:
+                _systemctl("start", self.unit.name)
+
+    def _save_by(self, command: str) -> None:
         model_bytes = (self.current / self.request["model_file"]).stat().st_size  # a state and more
         if shutil.disk_usage(self.folder).free < model_bytes + _SPARE_BYTES:
             raise Refused("the disk is too full to save what has been learned; free some of it")
-        _systemctl("try-restart", self.unit.name)
+        _systemctl(command, self.unit.name)
 
     def _lock(self) -> None:
         import fcntl  # the host, which may be Windows, imports this module too
@@ -111,18 +134,13 @@ class Site:
             raise Refused("another deploy is under way; try again when it has ended") from None
 
     def _check_service(self) -> None:
-        port, mark = self.request["serial_port"], self.request["unit"].splitlines()[0]
+        mark = self.request["unit"].splitlines()[0]
         if self.unit.exists() and not self.unit.read_bytes().startswith(mark.encode()):
             raise Refused(f"{self.unit} is not hdcast's; set another --name, or --no-service")
         if self.unit.exists() and self.request["folder"] not in self.unit.read_text():
             raise Refused(
                 f"{self.unit} serves a folder that was copied by hand; remove it, "
                 "or set another --name"
-            )
-        if not os.access(port, os.R_OK | os.W_OK):
-            raise Refused(
-                f"cannot open {port}; enable it with raspi-config and join the group dialout, "
-                "or set --serial-port or --no-service"
             )
         _systemctl("daemon-reload")
 
@@ -140,9 +158,17 @@ class Site:
         _link(release / "state", state)
         _sync(release.parent)
 
-    def _prove(self, release: Path) -> None:
+    def _rehearse(self, release: Path) -> str:
+        """Returns the path of the serial device."""
+        program = self.request["board_installer"] + _REHEARSAL
         done = subprocess.run(
-            [sys.executable, "-c", _PROOF, self.request["name"]],
+            [
+                sys.executable,
+                "-c",
+                program,
+                self.request["name"],
+                self.request["serial_port"] or "-",
+            ],
             input=base64.b64decode(self.request["rows"]),
             cwd=release,
             capture_output=True,
@@ -153,11 +179,13 @@ class Site:
                 f"the model does not run ({_last_line(done.stderr)}), so nothing was changed; "
                 "it needs Linux on ARM and Python 3.9 or later"
             )
-        if int(done.stdout) != self.request["crc"]:
+        crc, port = done.stdout.decode().split()
+        if int(crc) != self.request["crc"]:
             raise Refused(
                 "the model's forecasts differ from the simulator's, so nothing was changed; "
                 "please report this as a bug"
             )
+        return port
 
     def _start_service(self, old: Path | None) -> bool:
         """Whether the service will also run with nobody logged in."""
@@ -195,6 +223,19 @@ def _systemctl(*arguments: str) -> None:
         raise Refused(f"there is no systemctl; {remedy}") from None
     if done.returncode:
         raise Refused(f"systemctl {arguments[0]} failed ({_last_line(done.stderr)}); {remedy}")
+
+
+def _is_active(unit: str) -> bool:
+    try:
+        _systemctl("is-active", unit)
+    except Refused:
+        return False
+    return True
+
+
+def _states(folder: Path, stems: list[str]) -> dict[str, str]:
+    paths = [folder / (stem + ending) for stem in stems for ending in _ENDINGS]
+    return {path.name: _encoded(path) for path in paths if path.exists()}
 
 
 def _write(path: Path, content: bytes) -> None:

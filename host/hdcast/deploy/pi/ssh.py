@@ -5,18 +5,20 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import resources
-from typing import Any
+from typing import IO, Any
 
 from hdcast.deploy.pi import installer
 from hdcast.errors import HdcastError
 from hdcast.files import PathLike
 
-# The only text that the Pi's shell sees. All else is one JSON document on standard input, and
-# one that is cut short fails to parse before anything is changed.
+# The only text that the Pi's shell sees. All else is JSON on standard input, and a line
+# that is cut short fails to parse before anything is changed.
 _BOOTSTRAP = (
-    "import json, sys; source, request = json.load(sys.stdin); "
+    "import json, sys; source, request = json.loads(sys.stdin.readline()); "
     'scope = {}; exec(source, scope); scope["answer"](request)'
 )
 _SSH_FAILED, _NO_SUCH_COMMAND = 255, 127
@@ -24,7 +26,11 @@ _DEFAULTS = ("ConnectTimeout=8", "ServerAliveInterval=5", "ServerAliveCountMax=3
 
 
 def ask(
-    host: str, request: dict[str, Any], options: Sequence[str], config: PathLike | None
+    host: str,
+    request: dict[str, Any],
+    options: Sequence[str],
+    config: PathLike | None,
+    answer_question: Callable[[Any], Any] = lambda _: None,
 ) -> dict[str, Any]:
     if not re.fullmatch(r"\w[\w.@:%/\[\]-]*", host):
         raise HdcastError(f"{host!r} is not a host; set --host to one like pi@raspberrypi.local")
@@ -33,9 +39,8 @@ def ask(
         command += ["-o", option]
     command += ["--", host, shlex.join(["python3", "-I", "-c", _BOOTSTRAP])]
     source = (resources.files(__package__) / "installer.py").read_text(encoding="utf-8")
-    message = json.dumps([source, request]).encode()
     try:
-        done = subprocess.run(command, input=message, capture_output=True, check=False)
+        done = _converse(command, [source, request], answer_question)
     except FileNotFoundError as error:
         raise HdcastError("there is no ssh program; install OpenSSH's client") from error
     # Login scripts may print too.
@@ -51,3 +56,33 @@ def ask(
     if done.returncode == _NO_SUCH_COMMAND:
         raise HdcastError(f"{host} has no python3; install it there")
     raise HdcastError(f"the command on {host} was cut short ({cause}); run it again")
+
+
+def _converse(
+    command: list[str], message: Any, answer_question: Callable[[Any], Any]
+) -> subprocess.CompletedProcess[bytes]:
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors) as process,
+    ):
+        assert process.stdin and process.stdout
+
+        def send(value: Any, stream: IO[bytes] = process.stdin) -> None:
+            with suppress(OSError):  # ssh has ended, and its exit status will say why
+                stream.write(json.dumps(value).encode() + b"\n")
+                stream.flush()
+
+        send(message)
+        lines = []
+        for line in process.stdout:
+            _, marked, question = line.rpartition(installer.QUESTION_MARK.encode())
+            if marked and line.endswith(b"\n"):
+                send(answer_question(json.loads(question)))
+            else:
+                lines.append(line)
+        with suppress(OSError):
+            process.stdin.close()
+        status = process.wait()
+        errors.seek(0)
+        return subprocess.CompletedProcess(command, status, b"".join(lines), errors.read())

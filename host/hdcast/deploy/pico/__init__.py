@@ -3,8 +3,9 @@
 from hdcast.deploy.pico.client import SerialTarget
 from hdcast.deploy.pico.deploying import Deployment, deploy
 from hdcast.deploy.pico.layout import board_files
-from hdcast.deploy.pico.pulling import pull, with_saved_state
+from hdcast.deploy.pico.pulling import pull, pull_stored
 from hdcast.deploy.pico.timing import BoardTiming, time_board
+from hdcast.deploy.saved import with_saved_state
 
 __all__ = [
     "BoardTiming",
@@ -13,6 +14,7 @@ __all__ = [
     "board_files",
     "deploy",
     "pull",
+    "pull_stored",
     "time_board",
     "with_saved_state",
 ]

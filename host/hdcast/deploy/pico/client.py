@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from hdcast.deploy import saved
 from hdcast.deploy.pico import transfer
 from hdcast.deploy.pico.link import Link, NoAnswer, Refused, Status, row_payload
 from hdcast.errors import HdcastError
@@ -84,6 +85,11 @@ class SerialTarget:
     def _check_model(self, status: Status) -> Status:
         if status.identity != self._model.identity:
             self._reachable = False
+            if saved.knows(self._model, status.identity):
+                raise HdcastError(
+                    f"the board on {self._link.port} runs this model as an earlier hdcast made it; "
+                    "deploy it again, which keeps what it has learned"
+                )
             raise HdcastError(
                 f"the board on {self._link.port} holds a different model; "
                 "deploy this one, or use the board's own, which `hdcast pull` fetches"

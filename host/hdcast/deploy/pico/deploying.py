@@ -7,22 +7,23 @@ import numpy as np
 
 from hdcast.compile import code
 from hdcast.cost import footprint
-from hdcast.deploy.pico import layout, proving
+from hdcast.deploy.pico import layout, learning, proving
 from hdcast.deploy.pico.client import SerialTarget
 from hdcast.deploy.pico.link import Link
 from hdcast.deploy.pico.ports import find_port
 from hdcast.deploy.pico.remote import Remote
 from hdcast.deploy.pico.survey import Survey, survey
-from hdcast.deploy.pico.transfer import is_state_of, state_crc
 from hdcast.deploy.pico.visit import visit
+from hdcast.deploy.saved import Saved
 from hdcast.errors import HdcastError
 from hdcast.model import Model
 from hdcast.progress import Progress, silent
 from hdcast.run.simulator import Simulator
-from hdcast_firmware import protocol, store
+from hdcast_firmware import protocol
 
 _TEST_ROWS = 64
 _LIBRARY = "lib"
+_STORE = f"{_LIBRARY}/{layout.PACKAGE}/store.mpy"
 _START_SECONDS = 30  # a user's boot.py may first join a network
 _SERVER_RAM = 8192  # for the server's buffers, and for the garbage of typed lines
 
@@ -102,19 +103,22 @@ def deploy(
 
 
 def install(remote: Remote, model: Model, request: Request, progress: Progress) -> Deployment:
-    """Stage the files in the spare slot, prove them there, and switch over by renaming."""
+    """Stage the files in the spare slot, rehearse them there, and switch over by renaming."""
     name = request.name
     rivals = [f"{name}.py", f"{name}.mpy", f"{_LIBRARY}/{name}.py", f"{_LIBRARY}/{name}.mpy"]
-    found = survey(remote, rivals if request.library else [layout.MAIN])
+    found = survey(remote, [*rivals, _STORE] if request.library else [layout.MAIN])
     users_files = _users_files(found, request)
-    old_states = [] if request.library else _states_to_remove(found, model, request)
+    if request.library:
+        learned = learning.for_library(remote, model)
+    else:
+        learned = learning.for_server(remote, found, model, request.discard_learning)
 
     progress(f"compiling for {found.machine}")
     form = _choose_form(model, found, request.form)
     slot = found.spare_slot
-    staged, moves = _plan(model, found, request, form)
+    staged, moves = _plan(model, found, request, form, learned.written)
     try:
-        proof = _prove(remote, slot, staged, model, request, progress)
+        rehearsal = _rehearse(remote, slot, staged, model, request, progress)
     except BaseException:
         with suppress(HdcastError):
             remote.interrupt()
@@ -122,11 +126,13 @@ def install(remote: Remote, model: Model, request: Request, progress: Progress) 
         raise
 
     outbox = _outbox(slot, request)
-    backups = remote.call("commit", outbox, users_files, moves)
+    backups = remote.call(
+        "commit", outbox, users_files + learned.displaced, moves + learned.retired
+    )
     if request.library:  # which must not be shadowed
         unwanted = [path for path in rivals[:-1] if path in found.files]
     else:
-        unwanted = [*old_states, *(other for other in layout.SLOTS if other != slot)]
+        unwanted = [*learned.removed, *(other for other in layout.SLOTS if other != slot)]
     remote.call("tidy", layout.HOME, [*unwanted, outbox])
     return Deployment(
         port=remote.port,
@@ -136,9 +142,9 @@ def install(remote: Remote, model: Model, request: Request, progress: Progress) 
         form=form,
         library=request.library,
         test_rows=_TEST_ROWS,
-        step_microseconds=float(np.median(proof.step_microseconds)),
-        free_ram=proof.free_ram,
-        kept_learning=not request.library and len(old_states) < len(found.states),
+        step_microseconds=float(np.median(rehearsal.step_microseconds)),
+        free_ram=rehearsal.free_ram,
+        kept_learning=learned.carries_on,
         backups=tuple(backups),
     )
 
@@ -166,17 +172,18 @@ def _outbox(slot: str, request: Request) -> str:
 
 
 def _plan(
-    model: Model, found: Survey, request: Request, form: str
+    model: Model, found: Survey, request: Request, form: str, states: dict[str, bytes]
 ) -> tuple[dict[str, bytes], list[list[str]]]:
     """The files to stage in the spare slot, and the renames that put them to use."""
     slot, board, name = found.spare_slot, found.board, request.name
     if request.library:
-        files = layout.firmware_files(_LIBRARY, board, ("store",) if request.with_store else ())
+        has_store = request.with_store or _STORE in found.files
+        files = layout.firmware_files(_LIBRARY, board, layout.STORE if has_store else ())
         files[f"{_LIBRARY}/{name}.mpy"] = code.module_binary(model, name, board, form)
     else:
         files = layout.board_files(model, name, board, form, request.uart, slot)
     staged, moves = {}, []
-    for path, data in files.items():
+    for path, data in (states | files).items():
         source = path
         if not path.startswith(f"{slot}/"):
             source = f"{_outbox(slot, request)}/{path.rpartition('/')[2]}"
@@ -185,16 +192,16 @@ def _plan(
     return staged, moves
 
 
-def _prove(
+def _rehearse(
     remote: Remote,
     slot: str,
     staged: dict[str, bytes],
     model: Model,
     request: Request,
     progress: Progress,
-) -> proving.Proof:
+) -> proving.Rehearsal:
     serves = not request.library
-    proof = proving.stage_and_prove(
+    rehearsal = proving.rehearse(
         remote,
         slot,
         staged,
@@ -203,21 +210,21 @@ def _prove(
         proving.make_vectors(model, _TEST_ROWS),
         progress,
         also_import=(f"{layout.PACKAGE}.board",) if serves else (),
-        spare_bytes=2 * proving.flash_bytes(store.HEADER_BYTES + model.state.nbytes) * serves,
+        spare_bytes=2 * proving.flash_bytes(len(Saved(model).to_bytes())) * serves,
     )
-    if not proof.identical:
+    if not rehearsal.identical:
         raise HdcastError(
             f"the board on {remote.port} computed other results than the simulator, so nothing "
             "was installed; try another --form, or another release of MicroPython"
         )
-    if serves and proof.free_ram < _SERVER_RAM:
+    if serves and rehearsal.free_ram < _SERVER_RAM:
         raise HdcastError(
             f"the model leaves the board on {remote.port} too little RAM for the server; "
             "train with a smaller --max-ram"
         )
     if request.uart and (fault := remote.call("try_uart", slot, layout.parse_uart(request.uart))):
         raise HdcastError(f"the board refuses --uart {request.uart} ({fault}); see its pinout")
-    return proof
+    return rehearsal
 
 
 def _users_files(found: Survey, request: Request) -> list[str]:
@@ -227,7 +234,7 @@ def _users_files(found: Survey, request: Request) -> list[str]:
         if start is None:
             raise HdcastError(f"{path} on the board is a folder; rename it")
         is_module = path.endswith(".mpy") and b"step_fixed" in start and b"STATE_WORDS" in start
-        if not (path == layout.SETTINGS or start == layout.MAIN_SOURCE or is_module):
+        if not (path in (layout.SETTINGS, _STORE) or start == layout.MAIN_SOURCE or is_module):
             paths.append(path)
     if paths and not request.overwrite:
         other_way = "choose another --name" if request.library else "use --library"
@@ -236,31 +243,6 @@ def _users_files(found: Survey, request: Request) -> list[str]:
             "keep it as a .bak file"
         )
     return paths
-
-
-def _states_to_remove(found: Survey, model: Model, request: Request) -> list[str]:
-    """The saved states that the new model will not use, the older of each pair first."""
-    stem = store.file_stem(model.identity, state_crc(model.state))
-    names = sorted(found.states)
-    if not request.discard_learning:
-        names = [name for name in names if not name.startswith(stem)]
-        if not all(_holds_nothing_new(name, found, model) for name in names):
-            raise HdcastError(
-                "the board has learned things that this deploy would lose; keep them with "
-                "`hdcast pull -o FILE`, then deploy with --discard-learning"
-            )
-    return [f"{layout.HOME}/{name}" for name in names]
-
-
-def _holds_nothing_new(name: str, found: Survey, model: Model) -> bool:
-    """Whether the newest state of this pair is the exported one, or was pulled as `model`."""
-    stem = name.rpartition(".")[0]
-    header = store.read_header(found.states.get(f"{stem}.state", found.states[name]))
-    if header is None:
-        return False
-    _, identity, *_, crc = header
-    is_model = identity == model.identity and is_state_of(model, crc)
-    return is_model or stem == store.file_stem(identity, crc)
 
 
 def _check_server(model: Model, port: str) -> None:

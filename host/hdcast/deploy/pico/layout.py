@@ -22,7 +22,8 @@ MAIN = "main.py"
 MODEL_FILE = "model.hdc"
 PACKAGE = "hdcast_firmware"
 
-_SERVER = ("protocol", "frames", "lines", "store", "session", "rows", "typed", "server")
+STORE = ("checkpoints", "store")  # in an order in which each works with what a board had
+_SERVER = ("protocol", "frames", "lines", *STORE, "session", "rows", "typed", "server")
 LINUX_SOURCES = tuple(f"{name}.py" for name in ("__init__", *_SERVER, "cpython", "linux"))
 
 # A deploy knows its own main.py by these exact bytes, so they are a stored format.

@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from hdcast.deploy.pico.remote import Remote
-from hdcast.deploy.pico.transfer import state_crc
 from hdcast.errors import HdcastError
 from hdcast.model import Model
+from hdcast.model.stored import state_crc
 from hdcast.progress import Progress
 from hdcast.run.simulator import Simulator
 from hdcast.run.target import Words
@@ -18,7 +18,7 @@ _BLOCK = 4096
 
 
 @dataclass(frozen=True)
-class Proof:
+class Rehearsal:
     identical: bool
     step_microseconds: Words
     import_microseconds: int
@@ -58,7 +58,7 @@ def expected_crc(model: Model, rows: Words) -> int:
         return state_crc(np.append(simulator.run(rows), simulator.state()))
 
 
-def stage_and_prove(
+def rehearse(
     remote: Remote,
     slot: str,
     files: dict[str, bytes],
@@ -68,7 +68,7 @@ def stage_and_prove(
     progress: Progress,
     also_import: tuple[str, ...] = (),
     spare_bytes: int = 0,
-) -> Proof:
+) -> Rehearsal:
     """Replace the contents of `slot` by `files`, and run `rows` through the module among them."""
     vectors = f"{slot}/vectors.bin"
     files = files | {vectors: rows.astype("<i4").tobytes()}
@@ -82,8 +82,8 @@ def stage_and_prove(
     progress(f"uploading {sum(map(len, files.values())) // 1024 + 1} KB")
     remote.upload(files)
     progress(f"running {len(rows)} test rows on the board")
-    result = remote.call("prove", slot, name, vectors, list(also_import))
-    return Proof(
+    result = remote.call("rehearse", slot, name, vectors, list(also_import))
+    return Rehearsal(
         identical=result["crc"] == expected_crc(model, rows),
         step_microseconds=np.array(result["step_us"], np.int32),
         import_microseconds=result["import_us"],

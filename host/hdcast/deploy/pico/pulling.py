@@ -1,17 +1,16 @@
 """Bringing back what a board has learned."""
 
-import os
+from pathlib import PurePosixPath
 
+from hdcast.deploy import saved
 from hdcast.deploy.pico import transfer
+from hdcast.deploy.pico.learning import SavedFiles
 from hdcast.deploy.pico.link import Link
 from hdcast.deploy.pico.ports import find_port
+from hdcast.deploy.pico.visit import visit
 from hdcast.errors import HdcastError
-from hdcast.files import PathLike
 from hdcast.model import Model, modelfile
 from hdcast.progress import Progress, silent
-from hdcast.run.target import Words
-from hdcast_firmware import store
-from hdcast_firmware.kernel.frame import FROZEN_AT
 
 
 def pull(port: str | None = None, *, progress: Progress | None = None) -> Model:
@@ -27,44 +26,29 @@ def pull(port: str | None = None, *, progress: Progress | None = None) -> Model:
         model = modelfile.from_bytes(
             transfer.read_model_file(link, status.model_file_bytes, progress)
         )
-        if model.identity != status.identity:
+        if not saved.knows(model, status.identity):
             raise HdcastError(
                 f"the model file on {link.port} is not the model that runs there; "
                 "deploy the running model again, which keeps what it has learned"
             )
-        return _learning_from(model, transfer.read_state(link, progress))
-
-
-def with_saved_state(model: Model, path: PathLike) -> Model:
-    """`model` with the state in a file that a board's store wrote."""
-    buffer = _Buffer(model)
+        words = transfer.read_state(link, progress)
     try:
-        ledger = store.read_state(os.fspath(path), buffer, model.identity)
-    except OSError as error:
-        raise HdcastError(f"cannot read {path}: {error.strerror}; check the path") from error
-    if ledger is None:
+        return saved.learning_on(saved.with_words(model, status.identity, words))
+    except saved.Unfit as error:
+        raise HdcastError(f"the state on {link.port} {error}; restart the board") from error
+
+
+def pull_stored(model: Model, port: str | None = None) -> Model:
+    """`model` with what the store of a user's own program has saved. The program restarts."""
+    with visit(find_port(port)) as remote:
+        files = SavedFiles(remote, of_server=False)
+        stems = {PurePosixPath(path).stem for path in files}
+        own = stems & {saved.stem(model), *saved.earlier_stems(model)}
+        # A model that was itself pulled starts from another state, and so names other files.
+        found = saved.latest(model, own or [s for s in stems if saved.is_stem_of(model, s)], files)
+    if found is None:
         raise HdcastError(
-            f"{path} is damaged, or is not a state of this model; "
-            "try the .previous file beside it, with the model that was deployed"
+            f"the board on {remote.port} has no sound saved state of this model; "
+            "name the model file that was deployed, or leave out --model if the server runs there"
         )
-    return _learning_from(model, buffer.words)
-
-
-class _Buffer:
-    """As much of an exported model as reading a state needs."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self.words = model.state.copy()
-
-    def valid(self, words: Words) -> bool:
-        try:
-            self._model.with_state(words)
-        except ValueError:
-            return False
-        return True
-
-
-def _learning_from(model: Model, words: Words) -> Model:
-    words[FROZEN_AT] = 0  # the last row's setting, which a new export should not start with
-    return model.with_state(words)
+    return saved.learning_on(found.model)

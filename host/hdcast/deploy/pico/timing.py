@@ -85,13 +85,13 @@ def _time_form(
     footprint.require_fit(model, found.board, form)
     slot = found.spare_slot
     files = {f"{slot}/{_NAME}.mpy": code.module_binary(model, _NAME, found.board, form)}
-    proof = proving.stage_and_prove(remote, slot, files, model, _NAME, rows, progress)
-    median = float(np.median(proof.step_microseconds[:_ORDINARY_ROWS]))
+    rehearsal = proving.rehearse(remote, slot, files, model, _NAME, rows, progress)
+    median = float(np.median(rehearsal.step_microseconds[:_ORDINARY_ROWS]))
     return FormTiming(
         form=form,
-        identical=proof.identical,
+        identical=rehearsal.identical,
         median_microseconds=median,
-        worst_microseconds=int(proof.step_microseconds.max()),
-        median_cycles=round(median * proof.clock_hz / 1e6) if proof.clock_hz else None,
-        import_milliseconds=proof.import_microseconds / 1000,
+        worst_microseconds=int(rehearsal.step_microseconds.max()),
+        median_cycles=round(median * rehearsal.clock_hz / 1e6) if rehearsal.clock_hz else None,
+        import_milliseconds=rehearsal.import_microseconds / 1000,
     )

@@ -8,14 +8,11 @@ import numpy as np
 from hdcast.deploy.pico.link import Link
 from hdcast.errors import HdcastError
 from hdcast.model import Model
+from hdcast.model.stored import state_crc
 from hdcast.progress import Progress, silent
 from hdcast.run.target import Words
 from hdcast_firmware import protocol
 from hdcast_firmware.kernel.frame import FROZEN_AT
-
-
-def state_crc(words: Words) -> int:
-    return zlib.crc32(words.astype("<i4").tobytes())
 
 
 def is_state_of(model: Model, crc: int) -> bool:
