@@ -15,6 +15,7 @@ import hdcast
 import hdcast_boards
 from hdcast.compile import code
 from hdcast.model import Scale
+from hdcast.run.emulator.firmware import GuestError
 
 
 @cache
@@ -237,3 +238,10 @@ def test_a_pico_takes_inputs_in_any_form_and_keeps_none_of_a_mistake(boot_pico):
     by_name = (x if isinstance(x, dict) else dict(zip(names, x, strict=True)) for x in given)
     expected = list(map(hdcast.Forecaster(model).predict_one, by_name))
     np.testing.assert_array_equal(printed, np.float32(expected))
+
+
+@pytest.mark.firmware
+def test_a_module_that_was_not_copied_whole_is_refused(boot_pico):
+    module = code.module_binary(wide_model(), "room", hdcast_boards.load("pico"), "native")
+    with pytest.raises(GuestError, match=r"ImportError.*copy it again"):
+        boot_pico({"room.mpy": module[:-512]}).run("import room")

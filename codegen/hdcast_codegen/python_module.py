@@ -1,5 +1,6 @@
 """The exported Python module: one API around a kernel in viper, machine code or a C library."""
 
+import hashlib
 import inspect
 import struct
 import zlib
@@ -37,6 +38,15 @@ _SHORTCUTS_NEED = """
         self._box = array("f", _BOX)
         self._moment = array("q", (0,))
         self.intercept(None)"""
+_READ_TAIL = """\
+# The importer takes three times as long for each byte, so these come after the module in its file.
+with open(__file__, "rb") as _BULK:
+    _BULK.seek(-{size}, 2)
+    _BULK = _BULK.read({size})
+if _BULK[-{seal_size}:] != {seal!r}:
+    raise ImportError("the file is cut short: copy it again")"""
+_SEAL_BYTES = 8
+_LONG_BULK = 4096  # for less, opening the file again costs more than it saves
 _ENCODE_CATEGORIES = """
         values = list(values)
         for at in {places}:
@@ -51,6 +61,8 @@ class Binding(NamedTuple):
     has_shortcuts: bool = False  # it also converts the bits of 32-bit floats
     prepare: str = ""  # lines for the end of `Model.__init__`
     spare_words: int = 0  # after the state, for the kernel's own use
+    bulk: bytes = b""  # the value of `_BULK`
+    holds_kernel: bool = False  # in the bulk
 
 
 def _bytes_literal(data: bytes) -> str:
@@ -82,6 +94,18 @@ def board_routines(model: Description, word_bits: int) -> list[Routine]:
     return [*routines.query_routines(model.program), *on_states, *floats]
 
 
+def _bulk(model: Description, first: bytes = b"") -> tuple[bytes, list[str]]:
+    """The module's long constants as one, and lines that name the routines' tables in it."""
+    data, lines = first + bytes(-len(first) % 4), []
+    for name, meaning, routine in (
+        ("_START", "the exported state, packed", routines.restoration(model)),
+        ("_BOUNDS", "what the kernel is proved safe within", routines.validation(model.program)),
+    ):
+        lines.append(f"{name} = memoryview(_BULK)[{len(data)}:]  # {meaning}")
+        data += routine.machine.table_bytes
+    return data + hashlib.sha256(data).digest()[:_SEAL_BYTES], lines
+
+
 def viper_binding(model: Description, word_bits: int) -> Binding:
     program, has_shortcuts = model.program, word_bits == 32
     method, offsets, spare_words = viper_kernel(program, word_bits)
@@ -92,7 +116,9 @@ def viper_binding(model: Description, word_bits: int) -> Binding:
         functions += [*function.lines, "\n"]
     if has_shortcuts:
         functions += _float_helper("floats.py.in", model) + _float_helper("step_float.py.in", model)
+    bulk, parts = _bulk(model)
     lines = [
+        *parts,
         f"_TABLES = const({_bytes_literal(program.table_bytes)})",
         "# Where the fields start in the state, and the tables in _TABLES.",
         *(f"{name} = const({start})" for name, start in offsets.items()),
@@ -101,7 +127,7 @@ def viper_binding(model: Description, word_bits: int) -> Binding:
         "def _suits_this_machine() -> bool:",
         "    sign_bit = 1",
         f"    return (sign_bit << 31 {'<' if word_bits == 32 else '>'} 0)"
-        " and ((int(ptr8(_TABLES)) | int(ptr8(_START)) | int(ptr8(_BOUNDS))) & 3 == 0)",
+        " and ((int(ptr8(_TABLES)) | int(ptr8(_BULK))) & 3 == 0)",
         "\n",
         "if not _suits_this_machine():",
         f'    raise ImportError("needs {word_bits}-bit words and aligned tables: export again")',
@@ -111,7 +137,9 @@ def viper_binding(model: Description, word_bits: int) -> Binding:
         *["\n", "_step_fixed = _State.step_fixed"] * has_shortcuts,
     ]
     prepare = _SHORTCUTS_NEED * has_shortcuts
-    return Binding(_MICROPYTHON_IMPORTS, "\n".join(lines), has_shortcuts, prepare, spare_words)
+    return Binding(
+        _MICROPYTHON_IMPORTS, "\n".join(lines), has_shortcuts, prepare, spare_words, bulk
+    )
 
 
 def _data_lines(data: bytes) -> list[str]:
@@ -125,33 +153,37 @@ def _assembly(name: str, arguments: int, body: list[str]) -> list[str]:
     return ["@micropython.asm_thumb", f"def {name}({registers}) -> int:", *indented(body)]
 
 
+def _loading(register: str, value: int) -> list[str]:
+    """ARMv6-M takes a constant a byte at a time."""
+    first, *rest = value.to_bytes(max(-(-value.bit_length() // 8), 1), "big")
+    steps = ([f"lsl({register}, {register}, 8)", f"add({register}, {byte})"] for byte in rest)
+    return [f"mov({register}, {first})", *(line for step in steps for line in step)]
+
+
 def native_binding(model: Description, code: Mapping[str, bytes]) -> Binding:
-    """`code` has position-independent Thumb by name: each routine, and the two steps."""
+    """`code` has position-independent Thumb by name: each routine, and the two steps.
+
+    The bulk starts with the tables and the kernel, and the word after the state has its address.
+    """
+    tables, words = model.program.table_bytes, model.program.state_words
+    bulk, lines = _bulk(model, tables + code["step"])
+    lines += ["\n", *_assembly("_address", 1, ["nop()"]), "\n", "if _address(_BULK) & 3:"]
+    lines += ['    raise ImportError("needs aligned tables: import it from a file")', "\n"]
     arguments = {each.name: each.argument_count for each in board_routines(model, 32)}
-    lines = []
     for name, count in {**arguments, "step_float": 3}.items():
         body = ["bl(code)", "bl(end)", "align(4)", "label(code)", *_data_lines(code[name])]
         lines += [*_assembly(f"_{name}", count, [*body, "label(end)"]), "\n"]
     body = [
-        "align(4)",
-        "bl(start)  # leaves the address of the tables, plus one, in lr",
-        *_data_lines(model.program.table_bytes),
-        "label(kernel)",
-        *_data_lines(code["step"]),
-        "label(locate)",
-        "str(r2, [r1, 8])  # with no state, tell the box in r1 where the tables are",
-        "b(end)",
-        "label(start)",
-        "mov(r2, lr)",
-        "sub(r2, 1)",
-        "cmp(r0, 0)",
-        "beq(locate)",
-        "bl(kernel)",
-        "label(end)",
+        *_loading("r2", 4 * words),
+        "add(r2, r2, r0)",
+        "ldr(r2, [r2, 0])  # the tables",
+        *_loading("r3", len(tables) + 1),
+        "add(r3, r3, r2)",
+        "data(2, 0x4798)  # blx r3",
     ]
     lines += _float_helper("floats.py.in", model) + _state_class(_assembly("step_fixed", 2, body))
-    prepare = _SHORTCUTS_NEED + "\n        _State.step_fixed(0, self._box)"
-    return Binding(_MICROPYTHON_IMPORTS, "\n".join(lines), True, prepare)
+    prepare = _SHORTCUTS_NEED + "\n        state[STATE_WORDS] = _address(_BULK)"
+    return Binding(_MICROPYTHON_IMPORTS, "\n".join(lines), True, prepare, 1, bulk, True)
 
 
 def ctypes_binding(model: Description, name: str, identity: int) -> Binding:
@@ -165,7 +197,23 @@ def _units_source(has_categories: bool) -> str:
     return "\n\n".join(map(inspect.getsource, functions)).rstrip()  # type: ignore[arg-type]
 
 
-def module(model: Description, name: str, identity: int, binding: Binding) -> str:
+def tail(binding: Binding) -> bytes:
+    """What is better kept after the compiled module, in the same file."""
+    is_worth_it = len(binding.bulk) >= _LONG_BULK or binding.holds_kernel
+    return binding.bulk if is_worth_it else b""
+
+
+def _bulk_source(bulk: bytes, is_in_tail: bool) -> str:
+    if is_in_tail:
+        return _READ_TAIL.format(size=len(bulk), seal_size=_SEAL_BYTES, seal=bulk[-_SEAL_BYTES:])
+    return (
+        f"_BULK = {_bytes_literal(bulk)}" if bulk else "_START = _BOUNDS = None  # in the library"
+    )
+
+
+def module(
+    model: Description, name: str, identity: int, binding: Binding, has_tail: bool = False
+) -> str:
     program, last_series = model.program, len(model.scales) - 1
     words = program.state_words + binding.spare_words
     places = tuple(at for at, each in enumerate(model.inputs) if each.categories)
@@ -206,6 +254,5 @@ def module(model: Description, name: str, identity: int, binding: Binding) -> st
         scales_at=routines.SCALES_AT,
         scale_bytes=struct.calcsize(routines.SCALE_FORMAT),
         blank=f"bytes({4 * words})" if 4 * words <= _QUICK_STATE_BYTES else f"range({words})",
-        start=_bytes_literal(routines.restoration(model).machine.table_bytes),
-        bounds=_bytes_literal(routines.validation(program).machine.table_bytes),
+        bulk=_bulk_source(binding.bulk, has_tail),
     )

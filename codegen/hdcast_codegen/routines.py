@@ -34,7 +34,7 @@ _SCALE_LANES = (
 )
 _SHORTEST_RUN = 8  # words; a shorter run of equal words costs more to describe than to list
 SCALE_FORMAT = "<fiiii"
-SCALES_AT = 12  # bytes into the box
+SCALES_AT = 8  # bytes into the box
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +184,6 @@ def float_routines(model: Description) -> list[Routine]:
     count = len(all_scales(model))
     box = _buffer(
         Field("floats", PACKED, "a reading or a result, and any other value", 2),
-        Field("tables", PACKED, "the address of a native kernel's tables"),
         Field("scales", _SCALE_LANES, "of each series, then of each input", count),
         scale_count=count,
     )

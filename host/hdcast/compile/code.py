@@ -1,5 +1,6 @@
 """A model as a module, a header or a library."""
 
+import json
 import keyword
 import re
 import sys
@@ -58,24 +59,36 @@ def shared_library(model: Model, name: str, board: Board | None) -> bytes:
     return compile_c(library_source(model, name), flags)
 
 
-def module_source(model: Model, name: str, board: Board, form: str) -> str:
-    what = form, check_name(name), board.word_bits, board.runs_native
-    return remembered(what, model, partial(_module_source, model, name, board, form))
-
-
-def _module_source(model: Model, name: str, board: Board, form: str) -> str:
+def _binding(model: Model, name: str, board: Board, form: str) -> python_module.Binding:
     if form == "ctypes":
-        binding = python_module.ctypes_binding(model, name, model.identity)
-    elif form == "viper":
-        binding = python_module.viper_binding(model, board.word_bits)
-    elif board.runs_native:
-        binding = python_module.native_binding(model, machine_code(model))
-    else:
-        raise HdcastError(f"native code is for ARM boards, not {board.title}; use --format viper")
-    return python_module.module(model, name, model.identity, binding)
+        return python_module.ctypes_binding(model, name, model.identity)
+    if form == "viper":
+        return python_module.viper_binding(model, board.word_bits)
+    if board.runs_native:
+        return python_module.native_binding(model, machine_code(model))
+    raise HdcastError(f"native code is for ARM boards, not {board.title}; use --format viper")
+
+
+def _module(model: Model, name: str, board: Board, form: str, tail: bool) -> tuple[str, bytes]:
+    """The source and, if it may have a `tail`, the bytes that must follow it once compiled."""
+
+    def generate() -> str:
+        binding = _binding(model, name, board, form)
+        after = python_module.tail(binding) if tail else b""
+        source = python_module.module(model, name, model.identity, binding, bool(after))
+        return json.dumps([source, after.hex()])
+
+    what = form, check_name(name), board.word_bits, board.runs_native, tail
+    source, after = json.loads(remembered(what, model, generate))
+    return source, bytes.fromhex(after)
+
+
+def module_source(model: Model, name: str, board: Board, form: str) -> str:
+    return _module(model, name, board, form, tail=False)[0]
 
 
 def module_binary(model: Model, name: str, board: Board, form: str) -> bytes:
     if board.mpy_arch is None:
         raise HdcastError(f"{board.title} runs CPython, not MicroPython; choose another --board")
-    return compile_mpy(module_source(model, name, board, form), name, board.mpy_arch)
+    source, tail = _module(model, name, board, form, tail=True)
+    return compile_mpy(source, name, board.mpy_arch) + tail

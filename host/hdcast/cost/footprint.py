@@ -52,7 +52,7 @@ def size(model: Model, board: Board, form: str) -> Size:
         return Size(model.state.nbytes, link_kernel(model, board, "c").size)
     binary = module_binary(model, NAME, board, form)
     module = read_mpy(binary)
-    ram = _on_heap(model.state.nbytes)
+    ram = _on_heap(model.state.nbytes) + _on_heap(len(module.tail))
     ram += sum(_on_heap(len(code)) + _FUNCTION_BYTES for _, code in module.functions)
     ram += sum(len(name) + _NAME_BYTES for name in module.names if name)
     ram += sum(map(_constant_bytes, module.constants))

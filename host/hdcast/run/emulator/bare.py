@@ -128,7 +128,9 @@ class BareKernel:
         """Nothing outlives the object."""
 
     def load(self, state: Words) -> None:
-        self._machine.write(self._state_at, state.astype("<i4").tobytes())
+        self._machine.write(
+            self._state_at, state.astype("<i4").tobytes() + self._linked.after_state
+        )
 
     def state(self) -> Words:
         return np.frombuffer(self._machine.read(self._state_at, self._state_bytes), "<i4").copy()

@@ -18,6 +18,7 @@ from hdcast_boards import Board
 NAME = "model"
 KERNEL_AT = FLASH_START + 0x10_0000
 
+_BULK_AT = KERNEL_AT + 256  # beyond the few instructions that call into it
 _THUMB = 1
 _RETURN, _BREAK = b"\x70\x47", b"\xff\xbe"
 _HELPERS = 128  # more than MicroPython's table of runtime functions holds
@@ -36,6 +37,7 @@ class Linked:
     segments: dict[int, bytes]
     entry: int
     function_object: int = 0
+    after_state: bytes = b""
 
     @property
     def size(self) -> int:
@@ -48,7 +50,8 @@ def link_kernel(model: Model, board: Board, form: str) -> Linked:
         return link_c(c_header(model, NAME) + _C_ENTRY, board)
     module = read_mpy(module_binary(model, NAME, board, form))
     if form == "native":
-        return Linked({KERNEL_AT: module.last(Kind.ASSEMBLY)}, KERNEL_AT | _THUMB)
+        segments = {KERNEL_AT: module.last(Kind.ASSEMBLY), _BULK_AT: module.tail}
+        return Linked(segments, KERNEL_AT | _THUMB, after_state=struct.pack("<I", _BULK_AT))
     return link_viper(module)
 
 

@@ -34,6 +34,7 @@ class CompiledModule:
     names: list[bytes] = field(default_factory=list)  # b"" for those built into the firmware
     constants: list[Constant] = field(default_factory=list)
     functions: list[tuple[Kind, bytes]] = field(default_factory=list)
+    tail: bytes = b""  # what follows the module in its file
 
     def last(self, kind: Kind) -> bytes:
         return [code for found, code in self.functions if found == kind][-1]
@@ -47,6 +48,7 @@ def read_mpy(data: bytes) -> CompiledModule:
     module.names = [_name(file) for _ in range(names)]
     module.constants = [_constant(file) for _ in range(constants)]
     _read_function(file, module)
+    module.tail = file.read()
     return module
 
 
