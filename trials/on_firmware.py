@@ -21,6 +21,7 @@ _NEXT_ROW = """
 model.words[: module.OUTPUTS_AT] = row[:-1]
 q = row[-1]
 reading = model.from_fixed(q)
+model.step_fixed  # the lines above may have evicted it from MicroPython's cache of names
 """
 
 
