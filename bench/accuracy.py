@@ -104,7 +104,7 @@ def tables(setup: Setup) -> None:
 
 def without_guard(model: Model) -> Model:
     guard = model.program.tables["guard"].copy()
-    guard[PATIENCE] = 0
+    guard[PATIENCE:] = 0
     program = dataclasses.replace(model.program, tables={**model.program.tables, "guard": guard})
     return dataclasses.replace(model, program=program)
 

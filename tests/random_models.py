@@ -10,8 +10,9 @@ from hdcast_firmware.kernel import frame, levels
 from hdcast_firmware.kernel.frame import MISSING, NO_LAG, TIME_WRAP
 from hdcast_firmware.kernel.language import INT_MAX, INT_MIN
 
+CODE = -999
 EXTREMES = np.array(
-    [MISSING, INT_MIN, INT_MAX, MISSING - 1, 0]
+    [CODE, MISSING, INT_MIN, INT_MAX, MISSING - 1, 0]
     + [sign * (2**bits + near) for sign in (1, -1) for bits in (15, 25, 29) for near in (-2, -1, 0)]
 )
 
@@ -26,6 +27,7 @@ class Shape:
     period_ms: int | None = None
     forecasts: bool = True
     falls_back: bool = True
+    averages: bool = False
     seed: int = 0
 
 
@@ -76,7 +78,13 @@ def random_model(shape):
         "longest_gap": 5,
         "ticks_per_second": ticks_per_second,
         "period": period,
+        "pace": -(-period // 2) if shape.seed % 2 or shape.averages else period,
         "earliness": period // 4,
+        "most_repeats": 2,
+        "averages": shape.averages and bool(period),
+        "code_count": 2,
+        "least_wait": 3,
+        "most_wait": 12,
         "uses_calendar": bool(calendar),
         "falls_back": shape.falls_back and shape.forecasts,
         "miss_rate": 102,
@@ -92,9 +100,13 @@ def random_model(shape):
     term_weights = random.integers(-400, 400, (len(terms), horizon, 2)) // len(terms)
     checks = np.bitwise_xor.reduce(term_weights[:, :, 0]) ^ random.integers(0, 2, horizon)
     tables = {
-        "guard": np.array([24, random.choice([16, frame.OPEN_GATE]), 3], np.int16),
+        "guard": np.array([24, random.choice([16, frame.OPEN_GATE]), 3, 1, 2], np.int16),
         "usual_spread": random.integers(200, 2000, horizon, np.int32),
-        "usual_stake": random.integers(1000, 100_000, horizon, np.int32),
+        "usual_margin": random.integers(1000, 100_000, horizon, np.int32),
+        "codes": np.tile(np.int32([CODE - 1, CODE + 1, 7, 7]), shape.series + shape.inputs),
+        "home_zoom": random.integers(0, 2, shape.series, np.int32),
+        "usual_move": random.choice(np.int32([40, 300, 9000]), shape.series),
+        "trained_bounds": np.tile(np.int32([-600, 1500]), shape.series),
         "term_weights": term_weights.astype(np.int16).ravel(),
         "term_checks": checks.astype(np.int16),
         "bit_weights": random.integers(-128, 128, horizon * 32 * encoder["words"], np.int8),
@@ -107,6 +119,8 @@ def random_model(shape):
     state = program.initial_state()
     for cells in ("term_cells", "bit_cells"):
         program.view(state, cells, "variance")[:] = tables["learner"][levels.START_VARIANCE]
+    for name, bound in (("floor", -600), ("ceiling", 1500)) if shape.forecasts else ():
+        program.view(state, name)[:] = bound
     inputs = tuple(Input(f"x{index}", Scale(0.0, 4)) for index in range(shape.inputs))
     names = tuple(f"s{index}" for index in range(shape.series)) if shape.series > 1 else ()
     scales = (Scale(20.0, 6),) * shape.series

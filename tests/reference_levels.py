@@ -46,25 +46,25 @@ class Levels:
         trained, corrections = frame.made(s.sums.trained, 0), frame.made(s.sums.correction, 0)
         trained[:] = saturate(linear + bits + usual_moves, 26)
         corrections[:] = [self._weigh(ahead, 0) for ahead in range(c.horizon)]
-        return self._base(0) + trained + corrections * (s.contests.lead > 0)
+        return (s.newest[0] if c.forecasts else 0) + trained + corrections * (s.merits.lead > 0)
 
     def learn(self, ahead, reading):
         frame, c, s = self.frame, self.c, self.frame.s
         trained_error = reading - self._base(ahead) - frame.made(s.sums.trained, ahead)[ahead]
         error = trained_error - frame.made(s.sums.correction, ahead)[ahead]
         start_variance, steady_noise, drift_noise = c.learner.reshape(3, -1)[:, ahead]
-        stake = frame.stake(ahead)
-        lead = min(s.contests.lead[ahead] + squares_saved(error, trained_error), stake)
-        if lead < -stake:
-            s.contests.lead[ahead] = s.contests.relief[ahead] = 0
+        margin = frame.margin(ahead)
+        lead = min(s.merits.lead[ahead] + squares_saved(error, trained_error), margin)
+        if lead < -margin:
+            s.merits.lead[ahead] = s.merits.benefit[ahead] = 0
             for cells in (s.term_cells, s.bit_cells):
                 self._by_horizon(cells.weight)[ahead] = 0
                 self._by_horizon(cells.variance)[ahead] = start_variance
             return
-        s.contests.lead[ahead] = clip(lead, -SCORE_MAX, SCORE_MAX)
+        s.merits.lead[ahead] = clip(lead, -SCORE_MAX, SCORE_MAX)
         saved = saturate(abs(trained_error) - abs(error), 20)
-        relief = s.contests.relief[ahead] = (63 * s.contests.relief[ahead] + 16 * saved) // 64
-        noise = drift_noise if relief > s.tracks.spread[ahead] // 8 else steady_noise
+        benefit = s.merits.benefit[ahead] = (63 * s.merits.benefit[ahead] + 16 * saved) // 64
+        noise = drift_noise if benefit > s.tracks.spread[ahead] // 8 else steady_noise
         if c.horizon > 1 or c.series_count > 1:
             error = trained_error - self._weigh(ahead, ahead)
         bound = 8 * (frame.usual_error(ahead) + 1)
@@ -101,7 +101,7 @@ class Levels:
             trained = c.profile.reshape(c.series_count, c.season)[s.selected[0]]
             slot = s.slot[0] = (s.clock[0] + c.season_phase) // c.period % c.season
             usual = s.usual[0] = (trained + s.profile_corrections)[slot]
-            deviation = saturate(frame.past(0) - usual, 30)
+            deviation = saturate(s.newest[0] - usual, 30)
             if s.replaced[0] != c.longest_gap:
                 self._adapt_profile(slot, deviation)
             coming = np.roll(trained + s.profile_corrections, -slot - 1)

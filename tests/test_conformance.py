@@ -29,6 +29,7 @@ SHAPES = {
     "one-input": Shape(dimensions=7, window=1, falls_back=False),
     "linear-only": Shape(dimensions=0, window=3, period_ms=250),
     "everything": Shape(70, window=6, horizon=3, series=40, inputs=2, period_ms=60_000),
+    "averaging": Shape(dimensions=0, series=2, period_ms=600_000, averages=True),
     "regress": Shape(dimensions=45, inputs=5, forecasts=False),
     "largest": Shape(dimensions=4096, window=64, horizon=2),
 }
@@ -96,6 +97,7 @@ def shapes(draw):
         period_ms=draw(periods) if forecasts else None,
         forecasts=forecasts,
         falls_back=draw(st.booleans()),
+        averages=draw(st.booleans()),
         seed=draw(st.integers(0, 2**32)),
     )
 

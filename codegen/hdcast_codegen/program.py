@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.cores import CORES
 from hdcast_firmware.kernel.language import Field
+from hdcast_firmware.kernel.scaling import measured_lanes
 
 Words = NDArray[np.int32]
 Schema = list[dict[str, Any]]  # docs/model-format.md gives its keys
@@ -96,12 +97,14 @@ class Program:
     @cached_property
     def shape(self) -> Any:
         """The constants as the kernel sees them."""
-        return SimpleNamespace(**vars(_as_attributes(self.constants)), core=CORES[self.core])
+        shape = SimpleNamespace(**vars(_as_attributes(self.constants)), core=CORES[self.core])
+        shape.fields = frame.fields(shape) + shape.core.fields(shape)
+        shape.measured = tuple(measured_lanes(shape.fields, shape.series_count))
+        return shape
 
     @cached_property
     def layout(self) -> dict[str, Placed]:
-        fields = frame.fields(self.shape) + self.shape.core.fields(self.shape)
-        return laid_out(fields, self.shape.series_count)
+        return laid_out(self.shape.fields, self.shape.series_count)
 
     @cached_property
     def schema(self) -> Schema:

@@ -4,6 +4,7 @@ from hdcast_firmware.kernel.frame import (
     CONSTANT,
     LIMIT,
     LOWEST,
+    MOST_PATIENCE,
     NO_CLOCK,
     NO_LAG,
     TARGET,
@@ -41,6 +42,14 @@ def past_reading(m: Frame, lag: int) -> int:
     return recall(m, m.history, m.rings[TARGET], lag)
 
 
+def mend(m: Frame, count: int, value: int) -> None:
+    """Overwrite the target's newest values, once the guard knows that they were wrong."""
+    ring = m.rings[TARGET]
+    for lag in range(min(ring.size, MOST_PATIENCE)):
+        if lag < count:
+            m.history[place(m, ring.size, lag) + ring.start] = value
+
+
 def estimate(m: Frame, ahead: int, lag: int) -> int:
     """The core's forecast for `ahead` + 1 steps on, as made `lag` steps ago."""
     return m.estimates[place(m, m.pending, lag) * m.near + ahead]
@@ -68,7 +77,7 @@ def calendar(m: Frame, source: int) -> int:
 
 
 def read(m: Frame, signal: Signal, newest: int) -> int:
-    """The value of a signal. `newest` is `past_reading(m, 0)`, which many signals share."""
+    """The value of a signal. `newest` is `m.newest`, which many signals share."""
     if signal.source == CONSTANT:
         return CONSTANT_SIGNAL
     if signal.source in (TIME_OF_DAY, WEEKDAY):

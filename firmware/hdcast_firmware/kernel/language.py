@@ -10,6 +10,7 @@ constants alone, so such code may be any Python. What remains for the board may 
 - `for i in range(CONSTANT)` and `for bit in set_bits(word)`, which stay loops and may `break`.
   A loop or list comprehension over any other constant iterable, such as `unrolled(n)`, is unrolled.
 - `array[i]`, `record_array[i].lane`, and `array[start:]`, a view that costs one pointer.
+- `getattr` and `setattr` with a constant name, and tuples of locals with a constant index.
 
 The prover follows the range of each local through branches and loops. It knows a field only by its
 declared bounds, so load a field into a local before testing it, and clamp what you store.
@@ -23,6 +24,10 @@ INT_MIN = -(1 << 31)
 INT_MAX = (1 << 31) - 1
 BIT_HASH = 0x077CB531  # a de Bruijn sequence: its 32 shifts differ in their top five bits
 
+# What a lane measures, which says how `scaling` changes it when the inner scale moves.
+# A level is a value of the target, a size a distance between two, and a square a size squared.
+LEVEL, UNITLESS, SIZE, SQUARE = -1, 0, 1, 2
+
 
 class Lane(NamedTuple):
     """One word of a field's element, with the bounds that every stored value keeps."""
@@ -32,6 +37,7 @@ class Lane(NamedTuple):
     high: int
     initial: int = 0
     packed: bool = False  # u32 bits, stored as the int32 of the same pattern
+    unit: int = UNITLESS
 
 
 class Field(NamedTuple):
@@ -42,10 +48,13 @@ class Field(NamedTuple):
     meaning: str
     size: int | None = None  # None for a scalar
     per_series: bool = False  # the kernel sees the copy of the series in `m.selected`
+    measured: int | None = None  # if given, only so many first elements have their lanes' units
 
 
-def ints(low: int = INT_MIN, high: int = INT_MAX, initial: int = 0) -> tuple[Lane, ...]:
-    return (Lane("", low, high, initial),)
+def ints(
+    low: int = INT_MIN, high: int = INT_MAX, initial: int = 0, unit: int = UNITLESS
+) -> tuple[Lane, ...]:
+    return (Lane("", low, high, initial, unit=unit),)
 
 
 PACKED = (Lane("", INT_MIN, INT_MAX, packed=True),)
@@ -115,6 +124,19 @@ def larger(value: int, other: int) -> int:
     if value < other:
         value = other
     return value
+
+
+def divided(value: int, divisor: int) -> tuple[int, int]:
+    """The quotient and the remainder, for a value in 0..2**30 - 1 and a divisor below 2**29."""
+    quotient = 0
+    rest = 0
+    for bit in range(30):
+        rest = (rest & (1 << 29) - 1) << 1 | value >> (29 - bit) & 1
+        quotient = (quotient & (1 << 29) - 1) << 1
+        if rest >= divisor:
+            rest -= divisor
+            quotient += 1
+    return quotient, rest
 
 
 def reciprocal(value: int) -> int:

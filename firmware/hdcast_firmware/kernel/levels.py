@@ -38,7 +38,7 @@ from hdcast_firmware.kernel.language import (
     smaller,
     unrolled,
 )
-from hdcast_firmware.kernel.tracking import ERROR_MAX, saving, stake, usual_error
+from hdcast_firmware.kernel.tracking import ERROR_MAX, margin, saving, usual_error
 
 FEATURE_BITS = 6  # a term's feature is Q6, scaled so that its usual size is about 1
 FEATURE_MAX = 511
@@ -98,7 +98,7 @@ class Levels(profile.Profiled, Protocol):
     sums: Array
     correction: int
     bit_variance: int
-    contests: Array
+    merits: Array
     term_cells: Array
     bit_cells: Array
     features: Array
@@ -124,14 +124,14 @@ def fields(m: Levels) -> list[Field]:
 
     offset = ints(-OFFSET_LIMIT, OFFSET_LIMIT - 1)
     sums = tuple(offset[0]._replace(name=name) for name in ("trained", "correction"))
-    contest = (Lane("lead", -SCORE_MAX, SCORE_MAX), Lane("relief", -(1 << 24), (1 << 24) - 1))
+    merit = (Lane("lead", -SCORE_MAX, SCORE_MAX), Lane("benefit", -(1 << 24), (1 << 24) - 1))
     feature = ints(-FEATURE_MAX - 1, FEATURE_MAX)
     level = ints(0, max(((1 << channel.depth) - 1 for channel in m.channels), default=0))
     levels = sum(channel.size for channel in m.channels)
     return [
         Field("correction", offset, "the corrections' sum for the query last weighed"),
         Field("bit_variance", ints(0, (1 << 28) - 1), "its set bits' variances, Q20"),
-        Field("contests", contest, "by horizon: what the corrections save", m.near),
+        Field("merits", merit, "by horizon: what the corrections save", m.near),
         Field("sums", sums, "each forecast's two parts", m.pending * m.near, per_series=True),
         Field("features", feature, "the terms, Q6", m.pending * len(m.terms), per_series=True),
         Field("queries", PACKED, "the hypervectors", m.pending * m.words, per_series=True),
@@ -143,7 +143,7 @@ def fields(m: Levels) -> list[Field]:
 
 
 def predict(m: Levels) -> None:
-    newest = past_reading(m, 0) if m.forecasts else 0
+    newest = m.newest if m.forecasts else 0
     if m.season:
         profile.follow(m, newest)
     encode(m, newest)
@@ -164,7 +164,7 @@ def predict(m: Levels) -> None:
         sums = m.sums[place(m, m.pending, 0) * m.near + ahead]
         sums.trained = trained
         sums.correction = m.correction
-        if m.contests[ahead].lead > 0:
+        if m.merits[ahead].lead > 0:
             trained += m.correction
         set_estimate(m, ahead, newest + trained)
 
@@ -255,20 +255,20 @@ def learn(m: Levels, ahead: int, reading: int) -> None:
     if m.forecasts:
         trained_error -= past_reading(m, ahead)
     error = trained_error - sums.correction
-    contest = m.contests[ahead]
-    most = stake(m, ahead)
-    lead = smaller(saving(error, trained_error) + contest.lead, most)
+    merit = m.merits[ahead]
+    most = margin(m, ahead)
+    lead = smaller(saving(error, trained_error) + merit.lead, most)
     if lead < -most:
         forget(m, ahead)
         return
-    contest.lead = clamp(lead, -SCORE_MAX, SCORE_MAX)
+    merit.lead = clamp(lead, -SCORE_MAX, SCORE_MAX)
     # Corrections that take much off the error mean that the world has moved: keep moving with it.
     saved = clamp(magnitude(trained_error) - magnitude(error), -(1 << 19), (1 << 19) - 1)
-    relief = contest.relief
-    relief += ((saved << SPREAD_BITS) - relief) >> 6
-    contest.relief = clamp(relief, -(1 << 24), (1 << 24) - 1)
+    benefit = merit.benefit
+    benefit += ((saved << SPREAD_BITS) - benefit) >> 6
+    merit.benefit = clamp(benefit, -(1 << 24), (1 << 24) - 1)
     noise = m.learner[STEADY_NOISE * m.near + ahead]
-    if relief > m.tracks[ahead].spread >> 3:
+    if benefit > m.tracks[ahead].spread >> 3:
         noise = m.learner[DRIFT_NOISE * m.near + ahead]
     if m.near > 1 or m.series_count > 1:
         weigh(m, ahead, ahead)  # other updates have moved the weights since the forecast
@@ -316,8 +316,8 @@ def correct(cell: Cell, pull: int, stride: int, inverse: int, noise: int) -> Non
 
 def forget(m: Levels, ahead: int) -> None:
     """Go back to the trained weights."""
-    m.contests[ahead].lead = 0
-    m.contests[ahead].relief = 0
+    m.merits[ahead].lead = 0
+    m.merits[ahead].benefit = 0
     for cells, count in ((m.term_cells, len(m.terms)), (m.bit_cells, 32 * m.words)):
         for index in range(count):
             cell = cells[ahead * count + index]

@@ -8,11 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdcast.model import Input, Model, Scale
-from hdcast_codegen.program import Program
+from hdcast.model.codes import code_table, numeric_codes
+from hdcast_codegen.program import Program, Words
 from hdcast_firmware.kernel import frame
-from hdcast_firmware.kernel.tracking import STAKE_BITS
+from hdcast_firmware.kernel.scaling import zoom_wait
+from hdcast_firmware.kernel.tracking import SAVING_BITS
 
 DAY_MS = 86_400_000
+COLD_WAIT = 4
+NO_HOME = 99  # a zoom that the kernel never has
 
 
 class Signal(NamedTuple):
@@ -28,16 +32,29 @@ class Signal(NamedTuple):
 
 
 class Guard(NamedTuple):
-    """How far, in fixed units, a reading may miss the forecast. None lets everything pass."""
+    """How far, in inner units, a reading may miss the forecast. None lets everything pass."""
 
     above: float | None = None
     below: float | None = None
     patience: int = 0  # readings replaced before a change is believed
-    bridging: int = 0  # below 0, a replaced reading is the last one and not the forecast
+    patience_below: int | None = None  # if it differs
+    patience_recurring: int = 3  # for a reading that equals the last glitch
+    # What the kernel had learned by the end of the log
+    rolling_gain: int = 0  # below 0, a replaced reading is the last one and not the forecast
+    verdicts: tuple[int, ...] = (0, 0, 0)
+    glitch: int = frame.MISSING
+    # By series, or one for all
+    bounds: tuple[tuple[int, int], ...] = ((frame.LOWEST, frame.LIMIT),)  # outer
+    usual_moves: tuple[int, ...] = (1 << 13,)
+
+    @property
+    def patiences(self) -> tuple[int, int, int]:
+        below = self.patience if self.patience_below is None else self.patience_below
+        return self.patience, below, self.patience_recurring if self.patience else 0
 
 
 class Errors(NamedTuple):
-    """The sizes of a model's errors on data that it has not seen, in fixed units, by horizon."""
+    """The sizes of a model's errors on data that it has not seen, in inner units, by horizon."""
 
     mean: NDArray[np.float64]
     square: NDArray[np.float64]
@@ -65,7 +82,7 @@ def guard_tables(guard: Guard, errors: Errors) -> dict[str, NDArray[np.int32]]:
     spread[0] = max(spread[0], widest * 4 / (frame.OPEN_GATE - 1))
     gates = [frame.OPEN_GATE if gate is None else gate * 4 / spread[0] for gate in guard[:2]]
     return {
-        "guard": _bounded([*gates, guard.patience], 1 << 16),
+        "guard": _bounded([*gates, *guard.patiences], 1 << 16),
         "usual_spread": _bounded(spread * (1 << frame.SPREAD_BITS), frame.SPREAD_MAX),
     }
 
@@ -82,10 +99,14 @@ class Blueprint:
     inputs: tuple[Input, ...] = ()
     series: tuple[str, ...] = ()
     scales: tuple[Scale, ...] = (Scale(0.0, 0),)
+    zooms: tuple[int, ...] = (0,)  # by series, or one for all: the bits by which inner is finer
+    is_cold: bool = False  # no log has shown the size of its moves
     forecasts: bool = True
     horizon: int = 1
     period_ms: int | None = None
-    earliness_ms: int = 0
+    pace_ms: int | None = None  # between readings, if that is less than the period
+    most_repeats: int = 8
+    averages: bool = False
     longest_gap: int = 16
     coverage: float = 0.9
     preset: str | None = None
@@ -114,6 +135,28 @@ class Blueprint:
         sizes = [ring_size(length) for length in lengths]
         return [{"start": sum(sizes[:index]), "size": size} for index, size in enumerate(sizes)]
 
+    def _series_tables(self, guard: Guard, codes: list[float]) -> dict[str, Words]:
+        count = len(self.scales)
+        columns = [*self.scales, *(None if i.categories else i.scale for i in self.inputs)]
+        return {
+            "codes": code_table(codes, columns),
+            "home_zoom": np.resize(np.array(NO_HOME if self.is_cold else self.zooms, "i4"), count),
+            "usual_move": np.resize(np.array(guard.usual_moves, "i4"), count),
+            "trained_bounds": np.resize(np.array(guard.bounds, "i4"), 2 * count),
+        }
+
+    def _start_series(self, program: Program, state: Words, guard: Guard) -> None:
+        zooms, (floors, ceilings) = np.array(self.zooms), np.transpose(guard.bounds)
+        for name, values in (
+            ("zoom_in", np.maximum(zooms, 0)),
+            ("zoom_out", np.maximum(-zooms, 0)),
+            ("floor", floors),
+            ("ceiling", ceilings),
+            ("glitch", guard.glitch),
+            ("verdicts", np.tile(guard.verdicts, len(self.scales))),
+        ):
+            program.view(state, name)[:] = values
+
     def model(
         self,
         core: str,
@@ -132,6 +175,8 @@ class Blueprint:
         rings = self.rings(signals, has_profile)
         sources = {signal.source for signal in signals}
         pending = ring_size(self.horizon)
+        pace, wait = self.pace_ms or self.period_ms, zoom_wait(self.period_ms)
+        codes = numeric_codes(self.reading.get("missing", ()))
         shared = {
             "forecasts": self.forecasts,
             "horizon": self.horizon,
@@ -145,24 +190,33 @@ class Blueprint:
             "longest_gap": self.longest_gap,
             "ticks_per_second": self.ticks_per_second,
             "period": self.ticks(self.period_ms),
-            "earliness": self.ticks(self.earliness_ms),
+            "pace": max(self.ticks(pace), int(bool(pace))),
+            "earliness": self.ticks((pace or 0) // 2),
+            "most_repeats": self.most_repeats,
+            "averages": self.averages,
+            "code_count": len(codes),
+            "least_wait": COLD_WAIT if self.is_cold else wait,
+            "most_wait": wait,
             "uses_calendar": has_profile or bool(sources & {frame.TIME_OF_DAY, frame.WEEKDAY}),
             "falls_back": falls_back and self.forecasts,
             "miss_rate": round((1 - self.coverage) * 1024),
         }
-        # One surprise spoils h forecasts made h steps ahead, and must not settle a contest alone.
+        # One surprise spoils h forecasts made h steps ahead, and must not decide alone.
         squares = errors.square * np.arange(1, self.horizon + 1)
-        stakes = _bounded(squares * 32 / (1 << STAKE_BITS) + 64, frame.SCORE_MAX >> 1)
-        own_tables = guard_tables(guard, errors) | {"usual_stake": stakes}
+        margins = _bounded(squares * 32 / (1 << SAVING_BITS) + 64, frame.SCORE_MAX >> 1)
+        own_tables = guard_tables(guard, errors) | {"usual_margin": margins}
+        own_tables |= self._series_tables(guard, codes)
         program = Program(core, {**shared, **constants}, {**own_tables, **tables})
         state = program.initial_state()
         for lane, values in (
             ("spread", _bounded(errors.mean * (1 << frame.SPREAD_BITS), frame.SPREAD_MAX)),
             ("width", _bounded(errors.interval * (1 << frame.WIDTH_BITS), frame.WIDTH_MAX)),
-            ("trust", stakes // 2),
+            ("trust", margins // 2),
         ):
             program.view(state, "tracks", lane)[:] = np.tile(values, len(self.scales))
-        program.view(state, "bridging")[:] = guard.bridging
+        program.view(state, "rolling_gain")[:] = guard.rolling_gain
+        if self.forecasts:
+            self._start_series(program, state, guard)
         return Model(
             program=program,
             state=state,

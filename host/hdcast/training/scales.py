@@ -10,16 +10,22 @@ from numpy.typing import NDArray
 from hdcast.errors import HdcastError
 from hdcast.model import Input, Scale, category_name
 from hdcast.model.limits import MAX_CATEGORIES, MAX_MAGNITUDE, MAX_SHIFT
+from hdcast_firmware.kernel.frame import MOST_ZOOM_IN
 
 Floats = NDArray[np.float64]
 
 MOVE_BITS = 13  # a large but ordinary move of the target fills this many bits
 INPUT_BITS = 15
 LEAST_MOVE_BITS = 8  # what a move keeps when a long trend competes for the 29 bits
-ROOMY_RANGE_BITS, TIGHT_RANGE_BITS = 22, 27  # room for 128 and for 4 times the training range
+ROOMY_RANGE_BITS, TIGHT_RANGE_BITS = 21, 27  # within the kernel's reach, and within its words
 LEAP_BITS = 7  # the most precision that one of many series gives up to its largest leaps
 SAME_SCALE_BITS = 2  # series whose moves differ by less than this share a step size
 TELLING_READINGS = 10
+LEAP_MOVES = 32
+FRAME_BITS = 29
+SPARE_BITS = 4  # of a move, which the frame may give up for room
+LEAST_FRAME_MOVE_BITS = 4  # what a move keeps in the frame of a meter
+QUANTUM_BITS = 7  # of the sensor's own step, which the frame keeps
 
 
 def _large_but_ordinary(moves: Floats) -> float:
@@ -40,7 +46,31 @@ def scale_at(offset: float, shift: int) -> Scale:
     it from a large integer reading exactly."""
     if abs(offset) > MAX_MAGNITUDE:
         raise HdcastError(f"readings near {offset:g} are beyond a board's floats; rescale them")
-    return Scale(float(np.float32(round(offset) if shift <= 6 else offset)), shift)
+    grid = min(shift, 0) if shift <= 6 else shift  # on the grid of fixed values, 0 is exact
+    return Scale(float(np.float32(math.ldexp(round(math.ldexp(offset, grid)), -grid))), shift)
+
+
+def running_median(values: NDArray[Any], reach: int) -> NDArray[Any]:
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(values, reach, "reflect"), 2 * reach + 1
+    )
+    return np.partition(windows, reach, axis=1)[:, reach]
+
+
+def _without_leaps(moves: Floats) -> Floats:
+    return np.where(np.abs(moves) > LEAP_MOVES * _large_but_ordinary(moves), 0, moves)
+
+
+def _large_move(values: Floats, reach: int) -> float:
+    moves = np.diff(values)
+    # Rare leaps, such as a meter's resets, would lie within many of the long spans.
+    calm, far = np.append(0, np.cumsum(_without_leaps(moves))), min(reach, len(moves))
+    lasting = np.abs(np.diff(running_median(values[-200_000:], 2)))
+    return max(
+        _large_but_ordinary(moves),
+        _large_but_ordinary(calm[far:] - calm[:-far]) / 8,
+        float(np.quantile(lasting, 0.99, method="lower")) / 8,
+    )
 
 
 def scale_of(values: Floats, reach: int, bits: int = MOVE_BITS) -> Scale:
@@ -51,15 +81,36 @@ def scale_of(values: Floats, reach: int, bits: int = MOVE_BITS) -> Scale:
     offset = float(np.quantile(values, 0.5, method="lower"))
     spread = move = _large_but_ordinary(values - offset)
     if reach and len(values) > 1:
-        far = min(reach, len(values) - 1)
-        move = _large_but_ordinary(np.diff(values))
-        move = max(move, _large_but_ordinary(values[far:] - values[:-far]) / 8)
+        move = _large_move(values, reach)
     move = move or abs(offset) / 64 or 1.0
     # An offset that a 32-bit float rounds leaves that much for the integers to span.
     extent = max(spread, move, abs(offset - scale_at(offset, MAX_SHIFT).offset))
     shift = min(shift_for(move, bits), shift_for(extent, ROOMY_RANGE_BITS))
     shift = max(shift, min(shift_for(move, LEAST_MOVE_BITS), shift_for(extent, TIGHT_RANGE_BITS)))
     return scale_at(offset, shift)
+
+
+def widened(inner: Scale, values: Floats, lifetime: float, is_rounded: bool) -> tuple[Scale, int]:
+    """The frame's scale, with room for `lifetime` steps, and the bits by which inner is finer.
+
+    `is_rounded` says that the steps' values are as coarse as the sensor's, as means are not.
+    """
+    values = values[np.isfinite(values)]
+    moves = _without_leaps(np.diff(values))
+    shift, least = inner.shift, max(inner.shift - SPARE_BITS, -MAX_SHIFT)
+    if not moves.any():
+        return scale_at(inner.offset, least), inner.shift - least
+    move = _large_but_ordinary(moves)
+    if is_rounded:
+        shift = min(shift, max(shift_for(np.abs(moves[moves != 0]).min(), QUANTUM_BITS), least))
+    if abs(moves.sum()) > 0.8 * np.abs(moves).sum():  # it runs one way, as a meter does
+        least = shift_for(move, LEAST_FRAME_MOVE_BITS)
+        run = 1.25 * abs(moves.mean()) * lifetime + np.ptp(values)
+        shift = min(shift, max(shift_for(run, FRAME_BITS), least))
+    to_zero = shift_for(1.01 * abs(inner.offset) + move, FRAME_BITS)
+    if least <= to_zero < shift:
+        shift = to_zero
+    return scale_at(inner.offset, shift), min(inner.shift - shift, MOST_ZOOM_IN)
 
 
 def series_scales(by_series: list[Floats], reach: int) -> tuple[Scale, ...]:

@@ -24,6 +24,8 @@ class Settings:
     board: str = "pico"
     seed: int = 0
     every_ms: int | None = None
+    average: bool = False  # a step takes the mean of its period's readings, and not the first
+    missing: tuple[str, ...] = ()  # codes for a missing reading, in a model that has no log
     window: int | None = None  # the most readings that a forecast may look back on
     dimensions: int | None = None
     coverage: float = 0.9
@@ -59,6 +61,8 @@ class Settings:
             raise HdcastError(f"coverage is {self.coverage}; give a share from 0.5 to 0.99")
         if self.task == "regress" and (self.horizon > 1 or self.every_ms or self.window):
             raise HdcastError("--horizon, --every and --window are for forecasting; leave them out")
+        if self.average and not self.every_ms:
+            raise HdcastError("--average needs the period to average over; add --every")
         if self.options and not self.preset:
             raise HdcastError("--option is for a preset; add --preset, or leave it out")
         if self.preset and (self.max_cycles or self.max_ram):

@@ -15,7 +15,11 @@ from hdcast.training.scales import scale_at, shift_for
 from hdcast.training.settings import Settings
 from hdcast_firmware.kernel.frame import TARGET
 
-RANGE_BITS = 16  # the whole range; readings are expected to move by a small part of it
+RANGE_BITS = 20  # of the whole range in inner units, until the kernel has seen some moves
+FINE_BITS = 11  # the frame tells thousandths apart, if that leaves it the whole range twice over
+WIDEST_RANGE_BITS = 27
+MOVE_BITS = 14
+USUAL_ERROR = 1 << 10  # inner, once the scale has settled
 LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 22, 23, 24)
 BANDS = 8
 EAGER = Learner(start=0.06, steady_noise=1e-5, drift_noise=1e-4)
@@ -40,12 +44,14 @@ def untrained(low: float, high: float, target: str, settings: Settings) -> Model
         raise HdcastError("only the default forecaster can start with no data; give it a log")
     if settings.dimensions is not None or settings.max_cycles or settings.max_ram:
         raise HdcastError("a model with no data has one size; leave out dimensions and budgets")
-    scale = scale_at((low + high) / 2, shift_for(high - low, RANGE_BITS))
-    span = round(math.ldexp(high - low, scale.shift))
+    inner = shift_for(high - low, RANGE_BITS)
+    outer = min(max(inner, FINE_BITS), shift_for(high - low, WIDEST_RANGE_BITS))
+    scale = scale_at((low + high) / 2, outer)
+    span = round(math.ldexp(high - low, inner))
     terms = [BIAS, Term(LEVEL, -span // 2, span // 2)]
     for lag in LAGS:
         if lag < (settings.window or math.inf):
-            bound = 1 << (RANGE_BITS - (2 if lag < 4 else 1))
+            bound = 1 << (MOVE_BITS + (lag >= 4))
             terms.append(Term(Signal(TARGET, lag, 0), -bound, bound - 1))
     nodes, horizon = _cells(span), settings.horizon
     recipe = Recipe(terms, np.zeros((horizon, len(terms))), nodes, np.zeros((horizon, len(nodes))))
@@ -54,10 +60,14 @@ def untrained(low: float, high: float, target: str, settings: Settings) -> Model
         scales=(scale,),
         horizon=horizon,
         period_ms=settings.every_ms,
-        earliness_ms=(settings.every_ms or 0) // 2,
+        zooms=(inner - outer,),
+        is_cold=True,
+        averages=settings.average,
+        most_repeats=64 if settings.average else Blueprint.most_repeats,
         coverage=settings.coverage,
-        reading=dataclasses.asdict(Request(target=(target,), inputs=())),
+        reading=dataclasses.asdict(Request(target=(target,), inputs=(), missing=settings.missing)),
         notes={"rows": 0},
     )
-    errors = Errors.guessed(span / 64, horizon)
-    return quantize(recipe, blueprint, errors, Guard(2.0 * span, 2.0 * span, 1), EAGER)
+    errors = Errors.guessed(USUAL_ERROR, horizon)._replace(interval=np.full(horizon, span / 32))
+    gate = 128.0 * USUAL_ERROR
+    return quantize(recipe, blueprint, errors, Guard(gate, gate, 1), EAGER)

@@ -227,7 +227,7 @@ def train_preset(data: Dataset, settings: Settings, progress: Progress) -> Model
     if starts_behind:
         # It starts out giving the last value, until it has done better than that.
         model.program.view(model.state, "tracks", "trust")[:] = -model.program.tables[
-            "usual_stake"
+            "usual_margin"
         ][0]
     notes = {
         "dimensions": parts.constants["dimensions"],
