@@ -7,6 +7,9 @@ import pytest
 
 from hdcast.run.simulator import Simulator
 from hdcast.training import Settings, train
+from hdcast_codegen import ir
+from hdcast_codegen.generate import tidied_kernel
+from hdcast_codegen.simplify import Audience
 from hdcast_firmware.kernel.language import INT_MAX, INT_MIN
 from trials import flips
 from trials.samples import series_log, weather
@@ -61,3 +64,13 @@ def test_a_flip_in_a_terms_trained_weight_changes_no_forecast():
             simulator = Simulator(model)
             simulator.table(name)[index] ^= 1 << (30 - index % 20)
             assert np.array_equal(simulator.run(rows[:50]), intact)
+
+
+@pytest.mark.parametrize("audience", [Audience.VIPER, Audience.COMPILER])
+def test_code_that_runs_from_ram_keeps_that_check(audience):
+    kernel = tidied_kernel(deployed(None)[0].program, audience)
+    parts = (
+        part for statement in ir.walk(kernel.body) for part in ir.parts(*ir.operands(statement))
+    )
+    read = {part.storage.name for part in parts if isinstance(part, ir.Load)}
+    assert {"term_weights", "term_checks"} <= read

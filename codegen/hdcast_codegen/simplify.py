@@ -7,6 +7,7 @@ import numpy as np
 
 from hdcast_codegen import ir
 from hdcast_codegen.prove import ANY, Known, Prover, Range, at_entry, either, given
+from hdcast_firmware.kernel.cores import CHECKED_TABLES
 
 
 class Audience(Enum):
@@ -42,7 +43,8 @@ class Simplifier(Prover):
         return (low, high) if low <= high else allowed
 
     def entries(self, table: Any, first: int, last: int) -> Range:
-        if self.audience is Audience.SIMULATOR:
+        is_checked = table.name in CHECKED_TABLES and self.audience is not Audience.READER
+        if self.audience is Audience.SIMULATOR or is_checked:
             return int(np.iinfo(table.values.dtype).min), int(np.iinfo(table.values.dtype).max)
         return super().entries(table, first, last)
 

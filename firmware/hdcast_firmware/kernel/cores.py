@@ -9,3 +9,6 @@ CORES: dict[str, Core] = {
     "kalmanhd": kalmanhd,
     "compact": compact,
 }
+
+# The kernel checks these tables for flipped bits, so code that runs from RAM must read them there.
+CHECKED_TABLES = ("term_weights", "term_checks")
