@@ -27,13 +27,18 @@ def build(model, folder):
     _, *arguments = shlex.split(next(line for line in lines if "-m ziglang cc" in line))
     subprocess.run([sys.executable, *arguments], cwd=folder, check=True)
     with open(folder / "build/forecaster.elf", "rb") as file:
-        return ELFFile(file).get_section_by_name(".program").data()
+        elf = ELFFile(file)
+        loaded = {each["p_paddr"]: each.data() for each in elf.iter_segments("PT_LOAD")}
+        return loaded, elf["e_entry"]
 
 
 def converse(program, text, replies):
     chip, received = Chip(), bytearray()
-    chip.memory(RAM_START, len(program))[:] = program
-    chip.rp2040.core.pc = RAM_START
+    segments, entry = program
+    assert entry == min(segments) | 1 == RAM_START | 1, "a debugger and the boot ROM must agree"
+    for address, data in segments.items():
+        chip.memory(address, len(data))[:] = data
+    chip.rp2040.core.pc = entry & ~1
     uart, unsent = chip.rp2040.uart[0], list(reversed(text.encode()))
     uart.on_byte = received.append
     for _ in range(5000):

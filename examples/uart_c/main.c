@@ -113,8 +113,8 @@ __attribute__((used)) static void serve(void)
     }
 }
 
-/* The linker script puts this first in RAM, which is where a loaded program starts. */
-__attribute__((naked, section(".entry"))) void entry(void)
+/* The entry point. The linker script puts it first in RAM, where the boot ROM starts a program. */
+__attribute__((naked, section(".entry"))) void _start(void)
 {
     __asm("ldr r0, =0x20042000; mov sp, r0; bl serve; .ltorg");
 }

@@ -1,5 +1,5 @@
 /* Everything in RAM as one loaded section, so there is nothing to copy or clear at start. */
-ENTRY(entry)
+ENTRY(_start)
 MEMORY { RAM : ORIGIN = 0x20000000, LENGTH = 256K }
 SECTIONS {
     .program : { KEEP(*(.entry)) *(.text*) *(.rodata*) *(.data*) *(.bss*) } > RAM

@@ -284,7 +284,8 @@ class _Function(Printer):
                 else:
                     yield f"{self.declaration(local)};"
         if kind is ir.Assign:
-            yield f"{self.assignment(statement, target or self.atom(statement.target))};"
+            if target != self.names.get(statement.value):  # two locals may share a name
+                yield f"{self.assignment(statement, target or self.atom(statement.target))};"
         elif kind is ir.Point:
             array = self.array(statement.pointer.storage, statement.base)
             yield f"{target} = &{array}[{self.expr(statement.at)}];"
