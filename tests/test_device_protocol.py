@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import pytest
+from commands import forecast_model, hourly
 from device_models import (
     CPYTHON_SERVER,
     body_of,
@@ -32,6 +33,7 @@ from hdcast import api
 from hdcast.deploy.pico.link import encode_frame
 from hdcast.deploy.pico.proving import make_vectors
 from hdcast.deploy.pico.transfer import state_crc
+from hdcast.model.summary import Summary
 from hdcast_firmware import frames, protocol, rows, store, typed
 from hdcast_firmware.kernel.frame import LIMIT, MISSING, TIME_WRAP
 
@@ -193,6 +195,32 @@ def test_a_typed_chance_is_the_hosts_and_changes_nothing(serve):
     expected = forecaster.chance(above=55), forecaster.chance(below=50, within=1)
     assert [first, above, below] == ["chance=?", *map("chance={:.3f}".format, expected)]
     assert before == after
+
+
+def test_status_and_info_tell_how_the_model_has_done(serve):
+    frame = hourly()[744:800].reset_index(drop=True)
+    frame.loc[[10, 11, 30], "level"] = np.nan, np.nan, 5000
+    model = forecast_model()
+    lines = [f"{row.level} {row.wind} time={row.time.isoformat()}" for row in frame.itertuples()]
+    first, *_, surprise, last = serve(model)("status", *lines, "surprise", "status")[0]
+    assert "taken=0 refused=0 missing=0 error=? last_value_error=?;" in first
+    assert "taken=53 refused=1 missing=2 " in last
+
+    table = api.predict(model, frame)
+    assert surprise == f"surprise={table['surprise'].iloc[-1]:.3f}"
+    levels = frame["level"].drop([10, 11, 30])
+    errors = [(levels - table["prediction"]).dropna(), levels.diff().dropna()]
+    expected = [each.abs().ewm(alpha=1 / 64).mean().iloc[-1] for each in errors]
+    told = fields(last.partition(";")[0].split(" ", 2)[2])
+    assert [float(told["error"]), float(told["last_value_error"])] == pytest.approx(expected, 0.02)
+
+    forecaster = hdcast.Forecaster(model)
+    for row in frame.itertuples():
+        forecaster.learn_one(row.level, {"wind": row.wind}, time=row.time)
+    summary = Summary(forecaster.model)
+    assert "53 readings taken, 1 refused, 2 missing" in str(summary)
+    assert "for the last value" in str(summary) and "since then" not in str(Summary(model))
+    assert summary.to_dict()["record"]["error"] == pytest.approx(expected[:1], 0.02)
 
 
 def test_a_typed_table_row_with_and_without_its_target(serve):

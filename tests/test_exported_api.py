@@ -66,12 +66,12 @@ def test_floats_inputs_and_time_give_what_predict_gives(run_with):
         f"for time, level, wind, door in {list(rows)}:\n"
         "    first = model.step(level, {'wind': wind, 'door': door}, time)\n"
         "    print((first, model.forecast(2), model.interval(2)[0],"
-        " model.chance(above=20), model.status()))",
+        " model.chance(above=20), model.surprise(), model.status()))",
     )
     expected = hdcast.predict(door_model(), later, above=20)
     assert expected["chance"].between(0.05, 0.95).any()
-    numbers = expected[["forecast_1", "forecast_2", "low_2", "chance"]].to_numpy()
-    np.testing.assert_allclose([row[:-1] for row in printed], numbers, rtol=1e-12)
+    numbers = expected[["forecast_1", "forecast_2", "low_2", "chance", "surprise"]].to_numpy()
+    np.testing.assert_allclose(np.array([row[:-1] for row in printed], float), numbers, rtol=1e-12)
     assert ["+".join(row[-1]) or "ok" for row in printed] == expected["status"].tolist()
     assert {"missing", "spike+clipped", "gap"} <= set(expected["status"])
 
@@ -150,7 +150,7 @@ def test_the_header_takes_floats_inputs_and_time():
         f"room_set_time(&state, {time}u); room_set_input(&state, 0, {wind});"
         f"room_set_input(&state, 1, {doors.index(door.lower())});"
         f'printf("%.17g\\n", room_step(&state, {str(level).upper()}));\n'
-        'printf("%.17g\\n", room_chance_below(&state, 20, 2));\n'
+        'printf("%.17g %.17g\\n", room_chance_below(&state, 20, 2), room_surprise(&state));\n'
         for time, level, wind, door in rows
     )
     source = (
@@ -159,7 +159,7 @@ def test_the_header_takes_floats_inputs_and_time():
         "if (!room_valid(&state)) return 1;\nstate.head = -1;\nreturn room_valid(&state); }"
     )
     printed = np.array(run_c(source, ["-std=c99"]).split(), float)
-    expected = hdcast.predict(model, later, below=20)[["forecast_1", "chance"]]
+    expected = hdcast.predict(model, later, below=20)[["forecast_1", "chance", "surprise"]]
     np.testing.assert_array_equal(printed, expected.to_numpy().ravel())
 
 
@@ -180,7 +180,8 @@ def test_a_pico_gives_the_floats_nearest_the_hosts(boot_pico, form):
             if at in (20, 30):
                 model.intercept(model.step_fixed if at == 20 else None)
             first = model.step(floats[2 * at], [floats[2 * at + 1], door], time)
-            answers = first, model.interval(2)[1], model.chance(above=20)
+            answers = first, model.interval(2)[1], model.chance(above=20), model.surprise()
+            answers = [float("nan") if answer is None else answer for answer in answers]
             print(bytes(array("f", answers)).hex())
         assert model.valid(model.words)
         model.words[room.OUTPUTS_AT] = -1
@@ -188,7 +189,7 @@ def test_a_pico_gives_the_floats_nearest_the_hosts(boot_pico, form):
     """
     printed = np.frombuffer(bytes.fromhex(boot_pico({"room.mpy": module}).run(program)), np.float32)
     expected = hdcast.predict(door_model(), later.astype({"level": float, "wind": float}), above=20)
-    expected = expected[["forecast_1", "high_2", "chance"]].to_numpy(np.float32)
+    expected = expected[["forecast_1", "high_2", "chance", "surprise"]].to_numpy(np.float32)
     np.testing.assert_array_equal(printed, expected.ravel())
 
 

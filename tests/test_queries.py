@@ -84,11 +84,11 @@ def test_predict_and_the_forecaster_agree(tmp_path):
     frame.loc[[50, 100], "level"] = np.nan, frame["level"][100] - 10
     threshold = frame["level"].median()
     table = hdcast.predict(model, frame, below=threshold, within=2)
-    forecaster, chances = hdcast.Forecaster(model), []
+    forecaster, answers = hdcast.Forecaster(model), []
     for row in frame.itertuples():
         forecaster.learn_one(row.level, {"wind": row.wind}, time=row.time)
-        chances.append(forecaster.chance(below=threshold, within=2))
-    assert table["chance"].tolist() == chances
+        answers.append((forecaster.surprise(), forecaster.chance(below=threshold, within=2)))
+    np.testing.assert_array_equal(table[["surprise", "chance"]], np.array(answers, float))
     happened = frame["level"].rolling(2).min().shift(-2) < threshold
     assert ((table["chance"] > 0.5) == happened).mean() > 0.9
     assert np.isnan(table["surprise"][50]) and table["surprise"][100] < -4
@@ -98,6 +98,22 @@ def test_predict_and_the_forecaster_agree(tmp_path):
     printed = pd.read_csv(io.StringIO(text))
     assert list(printed)[-2:] == ["surprise", "chance"]
     np.testing.assert_allclose(printed.iloc[:, -2:], table.iloc[:, -2:], atol=1e-4)
+
+
+def test_an_averaging_models_surprise_is_that_of_the_periods_mean():
+    times = pd.date_range("2030-01-01", periods=2400, freq="15min")
+    wobble = np.resize([-3.0, 1, -1, 3], len(times))  # which no hour's mean shows
+    noise = np.random.default_rng(0).normal(size=len(times)) / 10
+    frame = pd.DataFrame({"time": times, "level": 20 + wobble + noise})
+    model = hdcast.train(frame[:2000], "level", every="1h", average=True, horizon=2)
+    forecaster, surprises = hdcast.Forecaster(model), []
+    for row in frame[2000:].itertuples():
+        forecaster.learn_one(row.level, time=row.time)
+        surprises.append(forecaster.surprise())
+    found = hdcast.predict(model, frame[2000:])["surprise"]
+    np.testing.assert_array_equal(found, np.array(surprises, float))
+    assert 90 <= found.count() <= 100 and found.abs().median() < 1
+    assert forecaster.forecast(5) == pytest.approx([20] * 5, abs=0.5)
 
 
 def test_wide_form_keeps_the_answers_after_every_group(tmp_path):

@@ -36,6 +36,7 @@ def _macros(model: Description, identity: int, period_ms: int) -> Iterator[tuple
     yield "ABOVE", queries.ABOVE, ""
     yield "BELOW", queries.BELOW, ""
     yield "CERTAIN", queries.CERTAIN, "a chance of 1, in fixed point"
+    yield "HALF_WIDTH", queries.HALF_WIDTH, "a surprise of 1, in fixed point"
     for bit, flag in enumerate(STATUS_NAMES):
         yield f"IS_{_identifier(flag, bit)}", 1 << bit, "" if bit else "flags in `status`"
     inputs = [f"INPUT_{_identifier(each.name, at)}" for at, each in enumerate(model.inputs)]

@@ -45,6 +45,7 @@ with open(__file__, "rb") as _BULK:
     _BULK = _BULK.read({size})
 if _BULK[-{seal_size}:] != {seal!r}:
     raise ImportError("the file is cut short: copy it again")"""
+_RECORD = {"readings_taken", "readings_refused", "readings_missing", "recent_error", "recent_move"}
 _SEAL_BYTES = 8
 _LONG_BULK = 4096  # for less, opening the file again costs more than it saves
 _ENCODE_CATEGORIES = """
@@ -193,7 +194,12 @@ def ctypes_binding(model: Description, name: str, identity: int) -> Binding:
 
 def _units_source(has_categories: bool) -> str:
     for_categories = [units.category_name, units.plain_number, units.category_code]
-    functions = [units.to_fixed, units.to_ticks, *for_categories * has_categories]
+    functions = [
+        units.to_fixed,
+        units.to_ticks,
+        units.recent_mean,
+        *for_categories * has_categories,
+    ]
     return "\n\n".join(map(inspect.getsource, functions)).rstrip()  # type: ignore[arg-type]
 
 
@@ -217,9 +223,20 @@ def module(
     program, last_series = model.program, len(model.scales) - 1
     words = program.state_words + binding.spare_words
     places = tuple(at for at, each in enumerate(model.inputs) if each.categories)
+    scales = {
+        "selected": "_selected(self.words)" if last_series else "0",
+        "scales_at": routines.SCALES_AT,
+        "scale_bytes": struct.calcsize(routines.SCALE_FORMAT),
+    }
+    starts = {name: program.layout[name].start for name in _RECORD & program.layout.keys()}
+    keeps_record = len(starts) == len(_RECORD)  # a frozen export does not
     return filled(
         "module.py.in",
         model,
+        **scales,
+        record=filled("record.py.in", model, **scales, **starts) if keeps_record else "",
+        recent_bits=frame.RECENT_BITS,
+        half_width=queries.HALF_WIDTH,
         banner="\n".join(f"# {line}" for line in banner(model, name, identity)),
         imports=binding.imports,
         kernel=binding.source,
@@ -246,13 +263,10 @@ def module(
         only_numbers=int(bool(model.inputs and not places)),
         series_count=len(model.scales),
         status_names=ascii(frame.STATUS_NAMES),
-        selected="_selected(self.words)" if last_series else "0",
         above=queries.ABOVE,
         below=queries.BELOW,
         certain=queries.CERTAIN,
         scales=_bytes_literal(routines.box_bytes(model)),
-        scales_at=routines.SCALES_AT,
-        scale_bytes=struct.calcsize(routines.SCALE_FORMAT),
         blank=f"bytes({4 * words})" if 4 * words <= _QUICK_STATE_BYTES else f"range({words})",
         bulk=_bulk_source(binding.bulk, has_tail),
     )

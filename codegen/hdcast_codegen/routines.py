@@ -109,7 +109,7 @@ class Routine:
 
 
 def query_routines(program: Program) -> list[Routine]:
-    return [Routine(queries.chance, program)]
+    return [Routine(queries.chance, program), Routine(queries.surprise, program)]
 
 
 def published(model: Description) -> Buffer:

@@ -1,4 +1,4 @@
-"""How a user's values become the kernel's integers, alike on the host and on a board.
+"""Between a user's values and the kernel's integers, alike on the host and on a board.
 
 The host imports these functions, and each exported module holds a copy of their source, so they
 keep to what MicroPython has.
@@ -7,7 +7,7 @@ keep to what MicroPython has.
 from math import floor, ldexp
 from typing import Any
 
-from hdcast_firmware.kernel.frame import LIMIT, MISSING, TIME_WRAP
+from hdcast_firmware.kernel.frame import LIMIT, MISSING, RECENT_BITS, TIME_WRAP
 
 
 def to_fixed(value: "Any", offset: float, shift: int) -> int:
@@ -30,6 +30,12 @@ def to_fixed(value: "Any", offset: float, shift: int) -> int:
 def to_ticks(milliseconds: "Any", ticks_per_second: int) -> "Any":
     """A time since 1970, to the nearest tick. It takes an array too."""
     return (milliseconds * ticks_per_second + 500) // 1000 % TIME_WRAP
+
+
+def recent_mean(word: int, taken: int, shift: int) -> "float | None":
+    """A moving mean of the kernel's in the user's units, allowing for its start from 0."""
+    weight = 1 - (1 - ldexp(1, -RECENT_BITS)) ** (taken - 1)
+    return ldexp(word, -RECENT_BITS - shift) / weight if taken > 1 else None
 
 
 def category_name(value: object) -> str:

@@ -37,6 +37,8 @@ def _command(session: Session, words: "list[str]") -> "str | None":
         return _status(session)
     if words[0].lower() == "chance":
         return _chance(session, words[1:])
+    if command == "surprise":
+        return "surprise=" + _rounded(session.model.surprise())
     if command in ("freeze", "learn"):
         store.changed()
         store.ledger[FROZEN] = int(command == "freeze")
@@ -69,16 +71,20 @@ def _help(module: "Any") -> str:
         usage += " series=NAME"
     if module.TICKS_PER_SECOND:
         usage += " [time=2030-01-31T12:00]"
-    return f"ok send {usage} with ? for a missing value, or: chance status freeze learn save reset"
+    return f"ok send {usage} with ? for a missing value, or: chance surprise status freeze learn save reset"
 
 
 def _status(session: Session) -> str:
     store = session.store
     mode = "frozen" if store.ledger[FROZEN] else "learning"
+    taken, refused, missing, error, move = session.model.record()
+    errors = ["?" if mean is None else f"{mean:.4g}" for mean in (error, move)]
     problem = f"; the last save failed: {store.problem}" if store.problem else ""
     return (
         f"ok {mode} identity={session.module.IDENTITY:08x} sequence={store.ledger[SEQUENCE]} "
-        f"unsaved={store.unsaved()} save_every={store.interval}s; {store.note}{problem}"
+        f"unsaved={store.unsaved()} save_every={store.interval}s "
+        f"taken={taken} refused={refused} missing={missing} "
+        f"error={errors[0]} last_value_error={errors[1]}; {store.note}{problem}"
     )
 
 

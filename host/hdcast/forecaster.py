@@ -21,12 +21,13 @@ from hdcast_codegen.units import category_code, to_fixed, to_ticks
 from hdcast_firmware.kernel.frame import (
     FORECAST,
     FROZEN_AT,
+    IS_REPEAT,
     MISSING,
     SERIES_AT,
     STATUS,
     TIME_AT,
 )
-from hdcast_firmware.kernel.queries import CERTAIN
+from hdcast_firmware.kernel.queries import CERTAIN, HALF_WIDTH
 
 Moment = datetime.datetime | np.datetime64 | str | float
 Inputs = Mapping[str, Any]
@@ -42,6 +43,7 @@ class Forecaster:
         self._words = self._simulator.words.data  # a memoryview indexes far faster than an array
         self._outputs_at = model.outputs.start
         self._forecast_at = self._outputs_at + FORECAST
+        self._reading_at = model.program.layout["reading"].start
         self._horizon = model.horizon
         self._series = {name: index for index, name in enumerate(model.series)}
         self._select(min(max(self._words[SERIES_AT], 0), len(model.scales) - 1))
@@ -112,7 +114,8 @@ class Forecaster:
         saved = self._simulator.state()
         while len(forecasts) < horizon:
             self._step(MISSING)
-            forecasts.append(self.forecast(self._horizon)[-1])
+            if not self._words[self._outputs_at + STATUS] & IS_REPEAT:  # within an averaged period
+                forecasts.append(self._output(FORECAST + self._horizon - 1))
         self._simulator.words[:] = saved
         return forecasts
 
@@ -134,6 +137,11 @@ class Forecaster:
         threshold = _fixed(asked.threshold, self._scale)
         chance = self._queries.chance(self._outputs, threshold, asked.side, asked.within)
         return None if chance == MISSING else chance / CERTAIN
+
+    def surprise(self) -> float | None:
+        """The last reading less its prediction, in half-widths of its interval, if it had both."""
+        surprise = self._queries.surprise_at(self._outputs, self._words[self._reading_at])
+        return None if surprise == MISSING else surprise / HALF_WIDTH
 
     def predict_one(self, x: Inputs) -> float | None:
         """For a regression model, the target for these inputs."""

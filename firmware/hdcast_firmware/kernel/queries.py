@@ -128,3 +128,7 @@ def surprise_at(m: Frame, reading: int) -> int:
     # A side that a floor or a ceiling has cut short would make the least step past it an alarm.
     reach = clamp(larger(reach, (m.high - m.low) >> 3), 1, SPAN_MAX)
     return sign * quotient(error, reach, SURPRISE_WHOLE_BITS, SURPRISE_BITS)
+
+
+def surprise(m: Frame) -> int:
+    return surprise_at(m, m.reading)

@@ -1,10 +1,12 @@
 """What a model is, in words."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from hdcast.model.times import describe_duration, describe_time
-from hdcast.tables import Table, aligned, count, html_table, listing
+from hdcast.tables import Table, aligned, count, figure, html_table, listing
+from hdcast_codegen.units import recent_mean
 
 if TYPE_CHECKING:
     from hdcast.model.model import Model
@@ -40,6 +42,8 @@ class Summary:
         table.append(["trained on", trained])
         if "validation_ratio" in notes:
             table.append(["accuracy", _accuracy(model)])
+        if (since := record(model))["taken"] or since["missing"]:
+            table += _record_rows(model, since)
         if shares := importance(model)[:_MOST_IMPORTANT]:
             table.append(
                 ["relies on", "; ".join(f"{name} ({share:.0%})" for name, share in shares)]
@@ -67,6 +71,7 @@ class Summary:
             "identity": model.identity,
             "state_bytes": model.state.nbytes,
             "table_bytes": len(model.program.table_bytes),
+            "record": record(model),
             "notes": {name: note for name, note in model.notes.items() if name not in _BULKY_NOTES},
         }
 
@@ -81,6 +86,33 @@ def importance(model: "Model") -> list[tuple[str, float]]:
     """The inputs that training found useful, and their shares, largest first."""
     shares = model.notes.get("importance", {}).items()
     return sorted(((name, share) for name, share in shares if share > 0), key=lambda pair: -pair[1])
+
+
+def record(model: "Model") -> dict[str, Any]:
+    """How the model has done since training. The recent errors are listed by series."""
+    view = partial(model.program.view, model.state)
+    found: dict[str, Any] = {
+        kind: int(view(f"readings_{kind}")[0]) for kind in ("taken", "refused", "missing")
+    }
+    for name, field in (("error", "recent_error"), ("last_value_error", "recent_move")):
+        means = zip(view(field).tolist(), model.scales, strict=True)
+        found[name] = [recent_mean(word, found["taken"], scale.shift) for word, scale in means]
+    return found
+
+
+def _record_rows(model: "Model", since: dict[str, Any]) -> Table:
+    others = f"{since['refused']:,} refused, {since['missing']:,} missing"
+    rows = [["since then", f"{count(since['taken'], 'reading')} taken, {others}"]]
+    pairs = zip(model.series or ("",), since["error"], since["last_value_error"], strict=True)
+    errors = [
+        f"{f'{name}: ' * bool(name)}{figure(error)} against {figure(rival)}"
+        for name, error, rival in pairs
+        if error or rival
+    ]
+    if errors:
+        rival = "the last value" if model.task == "forecast" else "the last row's target"
+        rows.append(["recent error", f"{listing(errors, _MOST_IMPORTANT)} for {rival} (mean size)"])
+    return rows
 
 
 def _accuracy(model: "Model") -> str:

@@ -17,6 +17,7 @@ from hdcast.model.outputs import forecast_columns, output_names, status_text
 from hdcast.progress import Progress, silent
 from hdcast.run import queries
 from hdcast.run.queries import Question
+from hdcast.run.simulator import Simulator
 from hdcast.run.target import Target, run_in_batches
 from hdcast_codegen.program import Words
 from hdcast_firmware.kernel.frame import HIGH, LOW, MISSING, PREDICTION, SERIES_AT, STATUS
@@ -43,6 +44,8 @@ def predict_blocks(
     model: Model, logs: Iterable[Log], frozen: bool, target: Target, progress: Progress = silent
 ) -> Generator[Block, None, None]:
     """Run the model over the parts of a log, yielding each row as soon as those above it are in."""
+    # A step's outputs leave out the mean that an averaging model took, so a copy works it out.
+    averaging = Simulator(model) if model.program.shape.averages else None
     for log in logs:
         rows = model.rows(log, frozen=frozen or not log.has_target)
         names = log.series_names if log.wide else ()
@@ -52,7 +55,10 @@ def predict_blocks(
         series, readings = np.zeros(shape, np.int32), np.full(shape, MISSING, np.int32)
         row = log.row - log.rows.start
         group = log.series if log.wide else np.zeros(len(log), np.int32)
-        series[row, group], readings[row, group] = rows[:, SERIES_AT], rows[:, -1]
+        taken = (
+            averaging.watch(rows, [model.program.layout["reading"].start]) if averaging else rows
+        )
+        series[row, group], readings[row, group] = rows[:, SERIES_AT], taken[:, -1]
         # After k entries have run, every row above complete[k] is finished.
         complete = np.minimum.accumulate(np.append(row, shape[0])[::-1])[::-1]
         block_rows = max(1, _BLOCK_WORDS // math.prod(outputs.shape[1:]))
