@@ -9,6 +9,7 @@ if sys.implementation.name != "micropython":
     from collections.abc import Iterable
     from typing import Any
 
+_COMMANDS = "chance surprise status freeze learn save reset"
 _MISSING_WORDS = ("?", "nan", "na", "none", "missing")
 _PIECE_VALUES = 64
 _LARGEST = 1e38  # about what a board's float holds
@@ -71,7 +72,7 @@ def _help(module: "Any") -> str:
         usage += " series=NAME"
     if module.TICKS_PER_SECOND:
         usage += " [time=2030-01-31T12:00]"
-    return f"ok send {usage} with ? for a missing value, or: chance surprise status freeze learn save reset"
+    return f"ok send {usage} with ? for a missing value, or: {_COMMANDS}"
 
 
 def _status(session: Session) -> str:
