@@ -73,6 +73,11 @@ def test_a_count_converts_as_an_array_does(count, offset, shift):
     assert units.to_fixed(count, scale.offset, shift) == scale.to_fixed([count])[0]
 
 
+def test_a_narrow_float_is_widened_before_the_offset_is_taken_off():
+    reading, scale = np.float32(0.3), Scale(4096.0, 14)
+    assert units.to_fixed(reading, scale.offset, scale.shift) == scale.to_fixed([reading])[0]
+
+
 @cache
 def validation():
     return routines.validation(forecast_model().program).machine

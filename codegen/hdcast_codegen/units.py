@@ -19,7 +19,8 @@ def to_fixed(value: "Any", offset: float, shift: int) -> int:
         fixed = (doubled + 1) >> 1
     else:
         try:
-            fixed = floor(ldexp(value - offset, shift) + 0.5)
+            real = ldexp(value, 0)  # a Python float, even from NumPy's narrower ones
+            fixed = floor(ldexp(real - offset, shift) + 0.5)
         except OverflowError:
             return LIMIT if value > offset else -LIMIT
         except ValueError:
