@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from bench import panel
 from bench.protocol import Floats
@@ -22,7 +23,9 @@ from hdcast_codegen.program import Words
 from hdcast_firmware.kernel.frame import FORECAST, MISSING
 
 QUARTILES = (0.25, 0.5, 0.75)
-THRESHOLDS = (2, 3, 4, 6, 8)  # of the size of a surprise
+THRESHOLDS = (3, 4, 6, 8)  # of the size of a surprise
+MEAN_THRESHOLDS = (0.5, 0.75)  # of the size of its moving mean, with each cut to 2
+MEAN_READINGS = 16
 ONSETS = 40  # of each fault, in each series
 DAY = pd.Timedelta(days=1)
 
@@ -103,14 +106,17 @@ def print_chances(by_series: dict[str, pd.DataFrame]) -> None:
     print_table("Brier score", ["Series", "Chance", "Yes or no", "Lower by"], lines)
 
 
-def false_alarms(run: Run) -> Floats:
-    """In 10,000 readings. The logs have faults and freak events of their own, which count."""
-    sizes = np.abs(queries.surprises(run.model, run.outputs, run.rows[:, -1]))
-    return 10_000 * np.greater.outer(sizes[np.isfinite(sizes)], THRESHOLDS).mean(axis=0)
+def alarms(run: Run, outputs: Words, rows: Words) -> NDArray[np.bool_]:
+    """For each reading that has a surprise, whether each rule raises an alarm."""
+    surprises = pd.Series(queries.surprises(run.model, outputs, rows[:, -1])).dropna()
+    from_zero = pd.concat([pd.Series([0.0]), surprises.clip(-2, 2)])
+    means = from_zero.ewm(alpha=1 / MEAN_READINGS, adjust=False).mean().iloc[1:]
+    rules = ((surprises, THRESHOLDS), (means, MEAN_THRESHOLDS))
+    return np.hstack([np.greater.outer(each.abs().to_numpy(), limits) for each, limits in rules])
 
 
-def faulty_days(run: Run) -> Iterator[tuple[str, float]]:
-    """Each fault's name, and the largest surprise in the day from one of its onsets."""
+def faulty_days(run: Run) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+    """Each fault's name, and the rules that raise an alarm in the day from one of its onsets."""
     length, deviation = DAY // run.series.period, float(np.nanstd(run.history))
     onsets = np.random.default_rng(0).choice(len(run.rows) - length, ONSETS, replace=False)
     healthy, faulty, done = Simulator(run.model), Simulator(run.model), 0
@@ -121,24 +127,23 @@ def faulty_days(run: Run) -> Iterator[tuple[str, float]]:
             rows = run.rows[day].copy()
             rows[:, -1] = run.model.to_fixed(fault(run.readings[day], (-1) ** count * deviation))
             faulty.words[:] = healthy.words
-            sizes = np.abs(queries.surprises(run.model, faulty.run(rows), rows[:, -1]))
-            if np.isfinite(sizes).any():
-                yield name, np.nanmax(sizes)
+            if len(raised := alarms(run, faulty.run(rows), rows)):
+                yield name, raised.any(axis=0)
 
 
 def print_surprises(runs: dict[str, Run]) -> None:
-    header = [f"Beyond {threshold}" for threshold in THRESHOLDS]
-    rates = {name: false_alarms(run) for name, run in runs.items()}
+    """The logs have faults and freak events of their own, which count as false alarms."""
+    header = [f"Beyond {limit}" for limit in THRESHOLDS]
+    header += [f"Mean beyond {limit}" for limit in MEAN_THRESHOLDS]
+    rates = {name: 1e4 * alarms(run, run.outputs, run.rows).mean(0) for name, run in runs.items()}
     table = list(rates.values())
     rates |= {"mean": np.mean(table, axis=0), "median": np.median(table, axis=0)}
     lines = [[name, *map("{:.1f}".format, row)] for name, row in rates.items()]
     print_table("False alarms in 10,000 readings", ["Series", *header], lines)
 
-    days = pd.DataFrame([day for run in runs.values() for day in faulty_days(run)])
-    lines = [
-        [str(name), *map("{:.0%}".format, np.greater.outer(sizes.to_numpy(), THRESHOLDS).mean(0))]
-        for name, sizes in days.groupby(0, sort=False)[1]
-    ]
+    days = [day for run in runs.values() for day in faulty_days(run)]
+    shares = (np.mean([raised for name, raised in days if name == each], 0) for each in FAULTS)
+    lines = [[name, *map("{:.0%}".format, row)] for name, row in zip(FAULTS, shares, strict=True)]
     print_table("Faults that raise an alarm within a day", ["Fault", *header], lines)
 
 

@@ -39,10 +39,11 @@ _SHORTCUTS_NEED = """
         self._moment = array("q", (0,))
         self.intercept(None)"""
 _READ_TAIL = """\
-# The importer takes three times as long for each byte, so these come after the module in its file.
-with open(__file__, "rb") as _BULK:
-    _BULK.seek(-{size}, 2)
-    _BULK = _BULK.read({size})
+# The importer is slow for each byte, so these come after the module in its file.
+_BULK = bytearray({size})
+with open(__file__, "rb") as file:
+    file.seek(-{size}, 2)
+    file.readinto(_BULK)
 if _BULK[-{seal_size}:] != {seal!r}:
     raise ImportError("the file is cut short: copy it again")"""
 _RECORD = {"readings_taken", "readings_refused", "readings_missing", "recent_error", "recent_move"}
@@ -267,6 +268,6 @@ def module(
         below=queries.BELOW,
         certain=queries.CERTAIN,
         scales=_bytes_literal(routines.box_bytes(model)),
-        blank=f"bytes({4 * words})" if 4 * words <= _QUICK_STATE_BYTES else f"range({words})",
+        blank=f"bytearray({4 * words})" if 4 * words <= _QUICK_STATE_BYTES else f"range({words})",
         bulk=_bulk_source(binding.bulk, has_tail),
     )
