@@ -31,10 +31,10 @@ _SHORT_SLEEP_MS = 1  # the emulator would sit through the real period
 _WAKE_SECONDS = 60
 
 _TIMED_WAKE = """\
-from machine import deepsleep, mem32
-with open("rows") as file:
-    reading, time = eval(file.read())[mem32[{scratch}]]
+from machine import deepsleep, disable_irq, enable_irq, mem32
+reading, time = {rows}[mem32[{scratch}]]
 mem32[{scratch}] += 1
+interrupts = disable_irq()  # or the emulated USB host would be timed too
 mem32[{stopwatch}] = 0
 import model as module
 mem32[{stopwatch}] = 0
@@ -48,6 +48,7 @@ model.step(reading, time=time)
 mem32[{stopwatch}] = 0
 assert store.save_if_due()
 mem32[{stopwatch}] = 0
+enable_irq(interrupts)
 deepsleep({sleep})
 """
 WAKE_PARTS = ("import the model", "import the store", "load", "step", "save")
@@ -171,9 +172,9 @@ def wake_costs(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """For a wake with each reading and time: the cycles of its `WAKE_PARTS`, and its erases."""
     program = _TIMED_WAKE.format(
-        stopwatch=STOPWATCH, scratch=_WATCHDOG_SCRATCH, sleep=_SHORT_SLEEP_MS
+        rows=rows, stopwatch=STOPWATCH, scratch=_WATCHDOG_SCRATCH, sleep=_SHORT_SLEEP_MS
     )
-    own = {"wake.py": program.encode(), "rows": repr(rows).encode()}
+    own = {"wake.py": program.encode()}
     erases: list[int] = []
     with Pico(image, library_files({"model": model}, _PICO, form) | own, 1000) as pico:
         flash = pico.chip.rp2040.ssi
