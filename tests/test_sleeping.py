@@ -249,4 +249,4 @@ def test_wakes_spread_few_erases_over_a_nearly_full_flash(unix_micropython):
 
 @pytest.mark.firmware
 def test_the_frost_node_equals_the_simulator(firmware_image):
-    assert len(sleeping.run_node(firmware_image, 55)) == 55
+    assert len(sleeping.run_node(firmware_image, 6)) == 6

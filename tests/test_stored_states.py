@@ -1,5 +1,6 @@
 """What boards, Pis and C programs saved under each release must carry on, whole."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -18,6 +19,7 @@ from hdcast.deploy.pico import SerialTarget, deploy, pull, pull_stored, with_sav
 from hdcast.deploy.pico.proving import make_vectors
 from hdcast.errors import HdcastError
 from hdcast.model import modelfile
+from hdcast.model.stored import Stored
 from hdcast.run.simulator import Simulator
 from hdcast_firmware import store
 
@@ -43,12 +45,23 @@ def test_a_state_file_opens_with_its_model_even_once_that_is_saved_again(sample)
 def test_pull_takes_a_state_file_or_a_struct_of_either_layout(sample, tmp_path):
     today, old = tmp_path / "today.bin", sample.folder / "struct.bin"
     today.write_bytes(hdcast.load(sample.learned).state.tobytes())
-    is_ambiguous = (
-        old.stat().st_size == today.stat().st_size and old.read_bytes() != today.read_bytes()
-    )
-    for state in (sample.state,) if is_ambiguous else (sample.state, old, today):
+    for state in (sample.state, old, today):
         succeed("pull", "--model", sample.trained, "--state", state, "-o", tmp_path / "out.hdc")
         assert is_learned(hdcast.load(tmp_path / "out.hdc"), sample)
+
+
+def test_a_struct_that_two_layouts_could_read_is_refused(tmp_path):
+    header = json.loads(json.dumps(plain_model().behaviour()))
+    lanes = next(field for field in header["state"] if field["name"] == "forecast_low")
+    other = next(field for field in header["state"] if field["name"] == "forecast_high")
+    lanes["name"], other["name"] = other["name"], lanes["name"]
+    header |= {"identity": 1, "origins": [], "preset": None, "period_ms": None}
+    header |= {"reading": {}, "notes": {}}
+    state = simulate(plain_model(), make_vectors(plain_model(), 20, rough=False))[1]
+    model = modelfile.opened(Stored.of(2, header, plain_model().program.tables, state))
+    (tmp_path / "struct").write_bytes(state.tobytes())
+    with pytest.raises(HdcastError, match="layouts of two releases"):
+        with_saved_state(model, tmp_path / "struct")
 
 
 def relabelled(data, at, value):

@@ -96,7 +96,9 @@ for wake in range(wakes):
         time = wake * 60 if module.TICKS_PER_SECOND else None
         model.step(20 + wake * 7 % 13 / 4, time=time, series=series)
     kept += saver.save_if_due()
-print(json.dumps([kept, sum(Flash.erases), max(Flash.erases), saver._wear >> 12]))
+(name,) = [name for name in os.listdir("hdcast-state") if name.endswith(".state")]
+wear = int.from_bytes(open("hdcast-state/" + name, "rb").read()[-8:-4], "little")
+print(json.dumps([kept, sum(Flash.erases), max(Flash.erases), wear >> 12]))
 """
 
 
@@ -110,7 +112,7 @@ class Wear(NamedTuple):
 def library_files(models: Mapping[str, Model], board: Board, form: str) -> dict[str, bytes]:
     """What `deploy --library --with-store` installs for each model."""
     files = {f"lib/{name}.mpy": module_binary(m, name, board, form) for name, m in models.items()}
-    return files | layout.firmware_files("lib", board, layout.STORE)
+    return files | layout.store_files(board)
 
 
 def wear(

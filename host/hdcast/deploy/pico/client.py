@@ -52,7 +52,7 @@ class SerialTarget:
             self._reachable = False
             raise NoAnswer(f"{error} ({self._how_far()})") from error
         outputs = np.frombuffer(b"".join(replies), "<i4").astype(np.int32)
-        return outputs.reshape(len(rows), 4 + 3 * self._model.horizon)
+        return outputs.reshape(len(rows), len(self._model.outputs))
 
     def state(self) -> Words:
         self._catch_up()

@@ -22,7 +22,7 @@ from hdcast.run.simulator import Simulator
 from hdcast_firmware import protocol
 
 _TEST_ROWS = 64
-_LIBRARY = "lib"
+_LIBRARY = layout.LIBRARY
 _STORE = f"{_LIBRARY}/{layout.PACKAGE}/store.mpy"
 _START_SECONDS = 30  # a user's boot.py may first join a network
 _SERVER_RAM = 8192  # for the server's buffers, and for the garbage of typed lines
@@ -178,7 +178,7 @@ def _plan(
     slot, board, name = found.spare_slot, found.board, request.name
     if request.library:
         has_store = request.with_store or _STORE in found.files
-        files = layout.firmware_files(_LIBRARY, board, layout.STORE if has_store else ())
+        files = layout.store_files(board) if has_store else {}
         files[f"{_LIBRARY}/{name}.mpy"] = code.module_binary(model, name, board, form)
     else:
         files = layout.board_files(model, name, board, form, request.uart, slot)

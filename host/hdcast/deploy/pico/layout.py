@@ -10,6 +10,7 @@ import json
 from importlib import resources
 
 from hdcast.compile import code
+from hdcast.compile.shortening import shortened
 from hdcast.compile.toolchain import compile_mpy
 from hdcast.errors import HdcastError
 from hdcast.model import Model, modelfile
@@ -20,10 +21,11 @@ SLOTS = (f"{HOME}/a", f"{HOME}/b")
 SETTINGS = f"{HOME}/current.json"
 MAIN = "main.py"
 MODEL_FILE = "model.hdc"
+LIBRARY = "lib"
 PACKAGE = "hdcast_firmware"
 
-STORE = ("checkpoints", "store")  # in an order in which each works with what a board had
-_SERVER = ("protocol", "frames", "lines", *STORE, "session", "rows", "typed", "server")
+_STORE = ("checkpoints", "store")  # in an order in which each works with what a board had
+_SERVER = ("protocol", "frames", "lines", *_STORE, "session", "rows", "typed", "server")
 LINUX_SOURCES = tuple(f"{name}.py" for name in ("__init__", *_SERVER, "cpython", "linux"))
 
 # A deploy knows its own main.py by these exact bytes, so they are a stored format.
@@ -37,6 +39,21 @@ with open("{SETTINGS}") as file:
 sys.path.insert(0, settings["slot"])
 __import__("{PACKAGE}.board").board.serve(**settings["serve"])
 """.encode()
+
+
+# Follows the store's source, to make a copy of it in the root stand for the whole package.
+_SHORTCUT = f"""
+__path__ = os.getcwd().rstrip("/") + "/{LIBRARY}/{PACKAGE}"
+store = sys.modules["{PACKAGE}.store"] = sys.modules[__name__]
+"""
+
+
+def store_files(board: Board) -> dict[str, bytes]:
+    """The store for a user's own program, and a copy that imports in half the time."""
+    assert board.mpy_arch is not None
+    source = shortened(firmware_source("store"), public=("NOR_FLASH", "SD_CARD")) + _SHORTCUT
+    shortcut = compile_mpy(source, "store", board.mpy_arch)
+    return firmware_files(LIBRARY, board, _STORE) | {f"{PACKAGE}.mpy": shortcut}
 
 
 def board_files(
