@@ -74,7 +74,7 @@ def test_a_power_cut_at_any_write_loses_at_most_that_wake(unix_micropython, tmp_
     in_root = {saved.stem(model) + ".state": saved.Saved(model.with_state(states[3]), 3).to_bytes()}
     flash, run = on_littlefs(unix_micropython, tmp_path, model, rows, in_root if first else {})
     if room == "full":
-        flash.fill(leaving_blocks=3 + 2 * (model.state.nbytes // 4096 + 1))
+        flash.fill(leaving_blocks=3 + 2 * (len(saved.Saved(model).to_bytes()) // 4096 + 1))
     installed = {path for path in flash.files() if "hdcast-" not in path}
     for _ in range(first, wakes):
         run()
