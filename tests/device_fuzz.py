@@ -13,7 +13,7 @@ from device_models import install_for_cpython, request, row_frames
 
 from hdcast.deploy.pico import with_saved_state
 from hdcast.deploy.pico.link import decode_frame, encode_frame
-from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast.errors import HdcastError
 from hdcast_firmware import protocol, store
 from hdcast_firmware.server import Server

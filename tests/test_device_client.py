@@ -21,7 +21,7 @@ from device_models import (
 from unix_board import REPL_KEYS, UnixBoard, null_modem
 
 from hdcast.deploy.pico import SerialTarget, deploy, link, ports, pull, remote, visit
-from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast.errors import HdcastError
 from hdcast.model import modelfile
 

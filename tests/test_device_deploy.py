@@ -28,7 +28,7 @@ import hdcast_boards
 from hdcast.compile import code
 from hdcast.deploy import exporting
 from hdcast.deploy.pico import SerialTarget, board_files, deploy, pull, survey, time_board
-from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast.errors import HdcastError
 from hdcast.model.stored import state_crc
 from hdcast_firmware import protocol

@@ -13,7 +13,7 @@ from unix_board import REPL_KEYS
 
 import hdcast_boards
 from hdcast.deploy.pico import SerialTarget, board_files, deploy, pull, time_board, with_saved_state
-from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast.errors import HdcastError
 
 pytestmark = pytest.mark.firmware

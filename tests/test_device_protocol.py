@@ -31,7 +31,7 @@ from hypothesis import strategies as st
 import hdcast
 from hdcast import api
 from hdcast.deploy.pico.link import encode_frame
-from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast.deploy.pico.transfer import state_crc
 from hdcast.model.summary import Summary
 from hdcast_firmware import frames, protocol, rows, store, typed

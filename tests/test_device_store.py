@@ -28,7 +28,7 @@ from journaled_flash import BLOCK, JournaledFlash
 
 import hdcast_boards
 from hdcast.deploy.pico import board_files
-from hdcast.deploy.pico.proving import flash_bytes, make_vectors
+from hdcast.deploy.pico.rehearsing import flash_bytes, make_vectors
 from hdcast.deploy.saved import Saved
 from hdcast.model.stored import state_crc
 from hdcast_firmware import protocol, store

@@ -16,7 +16,7 @@ from device_models import rooms_model
 import hdcast
 from hdcast.compile.toolchain import compile_c
 from hdcast.deploy.pico import ports
-from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast.errors import HdcastError
 from hdcast.run import library
 from hdcast.run.simulator import Simulator, library_source

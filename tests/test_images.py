@@ -8,7 +8,7 @@ from uf2_files import files_in, flash_with, mount, stand_in_firmware
 import hdcast
 import hdcast_boards
 from hdcast.deploy.pico import SerialTarget, board_files, pull
-from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast.errors import HdcastError
 
 PICO, PICO_W, PICO_2 = map(hdcast_boards.load, ["pico", "pico-w", "pico2"])

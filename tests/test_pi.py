@@ -21,7 +21,7 @@ import hdcast
 import hdcast_boards
 from hdcast.deploy import pi
 from hdcast.deploy.pi import deploying, installer, ssh
-from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast.errors import HdcastError
 from hdcast_firmware import linux
 

@@ -16,7 +16,7 @@ from journaled_flash import JournaledFlash
 
 from hdcast.deploy import saved
 from hdcast.deploy.pico import with_saved_state
-from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast_firmware import store
 from trials import sleeping
 

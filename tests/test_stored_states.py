@@ -16,7 +16,7 @@ from unix_board import UnixBoard
 import hdcast
 from hdcast.deploy import pi, saved
 from hdcast.deploy.pico import SerialTarget, deploy, pull, pull_stored, with_saved_state
-from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast.errors import HdcastError
 from hdcast.model import modelfile
 from hdcast.model.stored import Stored

@@ -8,7 +8,7 @@ import pytest
 from commands import forecast_model, hourly, regress_model
 
 import hdcast
-from hdcast.deploy.pico.proving import make_vectors
+from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast.model.rhythm import usual_readings
 from hdcast.model.summary import Summary
 from hdcast_firmware.kernel.frame import INPUTS_AT

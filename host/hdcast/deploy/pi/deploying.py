@@ -11,7 +11,7 @@ from hdcast.compile.code import check_name
 from hdcast.deploy import saved
 from hdcast.deploy.pi import folder, ssh
 from hdcast.deploy.pico.layout import firmware_source
-from hdcast.deploy.pico.proving import expected_crc, make_vectors
+from hdcast.deploy.pico.rehearsing import expected_crc, make_vectors
 from hdcast.errors import HdcastError
 from hdcast.files import PathLike
 from hdcast.model import Model, modelfile

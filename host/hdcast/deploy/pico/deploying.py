@@ -7,7 +7,7 @@ import numpy as np
 
 from hdcast.compile import code
 from hdcast.cost import footprint
-from hdcast.deploy.pico import layout, learning, proving
+from hdcast.deploy.pico import layout, learning, rehearsing
 from hdcast.deploy.pico.client import SerialTarget
 from hdcast.deploy.pico.link import Link
 from hdcast.deploy.pico.ports import find_port
@@ -199,18 +199,18 @@ def _rehearse(
     model: Model,
     request: Request,
     progress: Progress,
-) -> proving.Rehearsal:
+) -> rehearsing.Rehearsal:
     serves = not request.library
-    rehearsal = proving.rehearse(
+    rehearsal = rehearsing.rehearse(
         remote,
         slot,
         staged,
         model,
         request.name,
-        proving.make_vectors(model, _TEST_ROWS),
+        rehearsing.make_vectors(model, _TEST_ROWS),
         progress,
         also_import=(f"{layout.PACKAGE}.board",) if serves else (),
-        spare_bytes=2 * proving.flash_bytes(len(Saved(model).to_bytes())) * serves,
+        spare_bytes=2 * rehearsing.flash_bytes(len(Saved(model).to_bytes())) * serves,
     )
     if not rehearsal.identical:
         raise HdcastError(
@@ -248,7 +248,7 @@ def _users_files(found: Survey, request: Request) -> list[str]:
 def _check_server(model: Model, port: str) -> None:
     with Link(port) as link:
         link.command(protocol.STATUS, _START_SECONDS)
-    rows = proving.make_vectors(model, _TEST_ROWS)
+    rows = rehearsing.make_vectors(model, _TEST_ROWS)
     with Simulator(model) as simulator, SerialTarget(model, port, scratch=True) as board:
         if not np.array_equal(board.run(rows), simulator.run(rows)):
             raise HdcastError(

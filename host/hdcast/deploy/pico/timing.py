@@ -6,7 +6,7 @@ import numpy as np
 
 from hdcast.compile import code
 from hdcast.cost import footprint
-from hdcast.deploy.pico import layout, proving
+from hdcast.deploy.pico import layout, rehearsing
 from hdcast.deploy.pico.ports import find_port
 from hdcast.deploy.pico.remote import Remote
 from hdcast.deploy.pico.survey import Survey, survey
@@ -64,8 +64,8 @@ def time_board(
         found = survey(remote, [])
         rows = np.vstack(
             [
-                proving.make_vectors(model, _ORDINARY_ROWS, rough=False),
-                proving.make_vectors(model, _ROUGH_ROWS),
+                rehearsing.make_vectors(model, _ORDINARY_ROWS, rough=False),
+                rehearsing.make_vectors(model, _ROUGH_ROWS),
             ]
         )
         try:
@@ -85,7 +85,7 @@ def _time_form(
     footprint.require_fit(model, found.board, form)
     slot = found.spare_slot
     files = {f"{slot}/{_NAME}.mpy": code.module_binary(model, _NAME, found.board, form)}
-    rehearsal = proving.rehearse(remote, slot, files, model, _NAME, rows, progress)
+    rehearsal = rehearsing.rehearse(remote, slot, files, model, _NAME, rows, progress)
     median = float(np.median(rehearsal.step_microseconds[:_ORDINARY_ROWS]))
     return FormTiming(
         form=form,
