@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 import tempfile
+from base64 import b64encode
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ _PROMPT_SECONDS = 4.5
 _CALL_SECONDS = 90
 _SLOWEST_BYTES_A_SECOND = 100
 _EMULATOR_SLOWDOWN = 20  # mpremote holds the port, and with it the board's clock
+_UPLOAD_BYTES = 3072  # in one script, which the board holds in RAM a few times over
 _RESULT = "hdcast-result:"
 
 
@@ -38,15 +41,14 @@ class Remote:
         """Call a function of the installer on a freshly reset board, and return its result."""
         call = f"import json\nprint({_RESULT!r} + json.dumps({function}(*{arguments!r})))\n"
         script = layout.firmware_source("installer") + call
-        printed = self._mpremote({"call.py": script.encode()}, ["run", "call.py"])
+        printed = self._run([script])
         return json.loads(printed.rpartition(_RESULT)[2])
 
     def upload(self, files: dict[str, bytes]) -> None:
         """Copy files into folders that exist. A copy that is cut off leaves part of a file."""
-        commands: list[str] = []
-        for number, path in enumerate(files):
-            commands += ["cp", "--force", str(number), f":{path}", "+"]
-        self._mpremote({str(number): data for number, data in enumerate(files.values())}, commands)
+        # mpremote's cp sends each 256 bytes as a program of its own, with most bytes escaped.
+        scripts = [script for path, data in files.items() for script in _writing(path, data)]
+        self._run(scripts)
 
     def _write_until(self, keys: bytes, expected: bytes, repeat: bool = True) -> None:
         heard = b""
@@ -69,16 +71,17 @@ class Remote:
             "that it runs MicroPython, or unplug it and plug it in again"
         )
 
-    def _mpremote(self, files: dict[str, bytes], commands: list[str]) -> str:
-        """Run `commands` after a soft reset, which from 1.30 on mpremote does only when told."""
-        connect = ["connect", f"port:{device_address(self.port)}", "soft-reset"]
-        seconds = _CALL_SECONDS + sum(map(len, files.values())) / _SLOWEST_BYTES_A_SECOND
+    def _run(self, scripts: list[str]) -> str:
+        """Run `scripts` after a soft reset, which from 1.30 on mpremote does only when told."""
+        commands = ["connect", f"port:{device_address(self.port)}", "soft-reset"]
+        seconds = _CALL_SECONDS + sum(map(len, scripts)) / _SLOWEST_BYTES_A_SECOND
         with tempfile.TemporaryDirectory(prefix="hdcast-") as folder:
-            for name, data in files.items():
-                Path(folder, name).write_bytes(data)
+            for number, script in enumerate(scripts):
+                Path(folder, str(number)).write_bytes(script.encode())
+                commands += ["run", str(number)]
             try:
                 done = subprocess.run(
-                    [sys.executable, "-m", "mpremote", *connect, *commands],
+                    [sys.executable, "-m", "mpremote", *commands],
                     cwd=folder,
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
@@ -101,3 +104,16 @@ class Remote:
         if "No space left" in last or "ENOSPC" in last or last.endswith("OSError: 28"):
             return f"the filesystem of the board on {self.port} is full; remove some of its files"
         return f"mpremote failed on {self.port} ({last}); check the cable and try again"
+
+
+def _writing(path: str, data: bytes) -> Iterator[str]:
+    """Scripts that write a file when they are run in order."""
+    script = f"from binascii import a2b_base64\nfile = open({path!r}, 'wb')\n"
+    for at in range(0, len(data), _UPLOAD_BYTES):
+        if at:
+            yield script
+            script = ""
+        chunk = data[at : at + _UPLOAD_BYTES]
+        script += f"if file.write(a2b_base64({b64encode(chunk)!r})) != {len(chunk)}:\n"
+        script += "    raise OSError(28)\n"
+    yield script + "file.close()\n"
