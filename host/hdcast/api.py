@@ -59,8 +59,9 @@ def train(
 ) -> Model:
     """Train on the rows of `data` from `start` to `until`.
 
-    Besides the reading keywords, it takes `task`, `horizon`, `every`, `coverage`, `window`,
-    `dimensions`, `max_cycles`, `max_ram`, `form`, `board`, `preset`, `options` and `seed`.
+    Besides the reading keywords, it takes `task`, `horizon`, `every`, `average`, `coverage`,
+    `window`, `dimensions`, `max_cycles`, `max_ram`, `form`, `board`, `preset`, `options` and
+    `seed`.
     """
     from hdcast import training
 
@@ -83,6 +84,8 @@ def untrained(low: float, high: float, target: Columns = "reading", **keywords: 
     names = [target] if isinstance(target, str) else list(target)
     if len(names) != 1:
         raise HdcastError("a model without training data has one series; give one --target")
+    if "missing" in keywords:
+        keywords["missing"] = Request(missing=keywords["missing"]).missing
     return training.untrained(low, high, names[0], _settings(keywords))
 
 

@@ -46,6 +46,7 @@ def _size(_context: Any, _option: Any, text: str | None) -> int | None:
 @click.option("--task", type=click.Choice(["forecast", "regress"]), help="[default: forecast]")
 @click.option("--horizon", type=int, metavar="H", help="Forecast 1 to H steps ahead.")
 @click.option("--every", metavar="PERIOD", help="The sampling period, as 30s, 15min or 1h.")
+@click.option("--average", is_flag=True, default=None, help="Forecast the mean of each period.")
 @options.span
 @click.option("--coverage", callback=_share, metavar="SHARE", help="Of intervals. [default: 90%]")
 @click.option("--window", type=int, metavar="N", help="How many recent readings it may use.")
@@ -95,7 +96,7 @@ def train(
     overwriting.guard_model(output, data)
     audit: list[str] = []  # held back, so that a mistake found late is still one line
     if rough_range:
-        need_data = {*api.READING_KEYWORDS, "inputs", "start", "until"}
+        need_data = {*api.READING_KEYWORDS, "inputs", "start", "until"} - {"missing"}
         options.refuse(chosen, need_data, "needs DATA, and does not go with --range")
         model = api.untrained(*rough_range, **chosen)
     else:

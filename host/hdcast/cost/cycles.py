@@ -103,7 +103,8 @@ class Cycles:
         if self._model.task != "forecast" or not self._shape.ticks_per_second or not skipped:
             return None
         state, (row,), spent = self._settled.copy(), self._next_rows(1), []
-        self._model.program.view(state, "clock")[:] = 0
+        for name in ("clock", "stamp", "unsure"):
+            self._model.program.view(state, name)[:] = 0
         for periods in (1, 1 + skipped):
             row[TIME_AT] = periods * self._shape.period % TIME_WRAP
             spent.append(self._counted(state, row).cycles)

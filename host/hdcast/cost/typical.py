@@ -56,6 +56,9 @@ def typical_rows(model: Model, count: int) -> Words:
     rows[:, TIME_AT] = np.arange(count) * shape.period % TIME_WRAP if timed else MISSING
     rows[:, INPUTS_AT:-1] = _inputs(model, random, count)
     usual_error = model.program.view(model.state, "tracks", "spread")[0] >> SPREAD_BITS
+    if model.task == "forecast":
+        zoom_in, zoom_out = (model.program.view(model.state, n)[0] for n in ("zoom_in", "zoom_out"))
+        usual_error = int(usual_error) << int(zoom_out) >> int(zoom_in)
     errors = random.laplace(0, max(usual_error, 1), count).astype(int).tolist()
     simulator, forecast = Simulator(model), 0
     for row, error in zip(rows, errors, strict=True):

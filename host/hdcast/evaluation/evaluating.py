@@ -18,6 +18,7 @@ from hdcast.logs.spans import Bound, describe_span, find_span
 from hdcast.model import Model
 from hdcast.model.times import describe_time
 from hdcast.progress import Progress, silent
+from hdcast.run.periods import follow_clock
 from hdcast.tables import listing
 from hdcast_codegen.program import Words
 from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, SERIES_AT, STATUS_NAMES
@@ -43,11 +44,12 @@ def evaluate_log(
     log = log.take(slice(span.stop))
     seen = log if noise is None else replace(log, target=_with_noise(log, noise, seed))
     rows = model.rows(seen, frozen=True)
+    log, seen = (running.as_averaged(model, each) for each in (log, seen))
     series = rows[:, SERIES_AT]
     offset, unit = np.array([(scale.offset, 2.0**-scale.shift) for scale in model.scales]).T
     with np.errstate(over="ignore"):
         values = ((seen.target - offset[series]) / unit[series]).clip(-LARGEST, LARGEST)
-    timeline = Timeline(values, series, running.steps_taken(model, log, rows))
+    timeline = Timeline(values, series, running.steps_taken(model, log, follow_clock(model, rows)))
     earlier, origins = _origins(timeline, model.horizon, span.start, own)
     runs = {
         FROZEN_MODEL: running.run(model, rows, origins, len(rows), progress),

@@ -1,6 +1,6 @@
 """Running the integer model over a log, and keeping only the outputs that will be scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,14 +9,13 @@ from hdcast.logs import Log
 from hdcast.model import Model
 from hdcast.model.outputs import forecast_columns
 from hdcast.progress import Progress, silent
+from hdcast.run.periods import Periods, follow_clock
 from hdcast.run.simulator import Simulator
 from hdcast.run.target import run_in_batches
 from hdcast_codegen.program import Words
 from hdcast_firmware.kernel.frame import (
     FROZEN_AT,
     HIGH,
-    IS_GAP,
-    IS_REPEAT,
     PREDICTION,
     SERIES_AT,
     STATUS,
@@ -71,14 +70,22 @@ def run(
     return Run(final, rows[:, SERIES_AT], heads, kept, np.concatenate(wholes))
 
 
-def steps_taken(model: Model, log: Log, rows: Words) -> Indexes:
-    """The periods from each series' previous reading, 0 for one that the kernel ignored."""
-    if log.time is None or not model.period_ms:
-        return np.ones(len(rows), np.int64)
-    status = Simulator(model).watch(rows, [model.outputs[STATUS]])[:, 0]
-    steps = (status & IS_REPEAT == 0).astype(np.int64)
-    accepted = np.flatnonzero(steps)
-    order = accepted[np.argsort(log.series[accepted], kind="stable")]
-    periods = np.rint(np.diff(log.time[order], prepend=0) / model.period_ms).astype(np.int64)
-    steps[order] = np.where(status[order] & IS_GAP != 0, np.maximum(periods, 2), 1)
+def steps_taken(model: Model, log: Log, periods: Periods) -> Indexes:
+    """The periods from each series' previous step, 0 for a reading that the kernel ignored."""
+    steps = periods.elapsed.astype(np.int64)
+    restarts = steps > model.program.shape.longest_gap
+    if restarts.any() and log.time is not None and model.period_ms:
+        # The kernel does not count a long outage out, but baselines look back across it.
+        moved = np.flatnonzero(steps)
+        order = moved[np.argsort(log.series[moved], kind="stable")]
+        by_stamps = np.rint(np.diff(log.time[order], prepend=0) / model.period_ms).astype(np.int64)
+        steps[order] = np.maximum(steps[order], by_stamps * restarts[order])
     return steps
+
+
+def as_averaged(model: Model, log: Log) -> Log:
+    """For a model that averages, the log with each period's mean on the row that closes it."""
+    if not model.program.shape.averages:
+        return log
+    means = follow_clock(model, model.rows(log)).readings
+    return replace(log, target=model.from_fixed(means, model.series_indices(log)))
