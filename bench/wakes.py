@@ -25,12 +25,17 @@ Case = tuple[hdcast.Model, "pd.Series[float]"]  # with the readings that follow 
 def cases(panel: Path | None) -> dict[str, Case]:
     with resources.as_file(resources.files("hdcast") / "demo_data/weather.csv.gz") as path:
         weather = pd.read_csv(path, index_col="time", parse_dates=True)
-    demo = hdcast.train(weather, "temperature", until="2021-09")
-    found = {"demo": (demo, weather["temperature"].loc["2021-10":])}
+    found = {
+        f"demo, horizon {horizon}": (
+            hdcast.train(weather, "temperature", horizon=horizon, until="2021-09"),
+            weather["temperature"].loc["2021-10":],
+        )
+        for horizon in (1, 24)
+    }
     if panel:
         series = Series.read(panel, "air_temperature", 24)
         readings = series.log["y"].iloc[series.test_start :].dropna()
-        found["air_temperature, 24 steps"] = prepared(series, "trained")[0], readings
+        found["air_temperature, horizon 24"] = prepared(series, "trained")[0], readings
     return found
 
 

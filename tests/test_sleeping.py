@@ -140,7 +140,7 @@ def test_steps_that_the_store_does_not_see_are_saved_too(as_on_a_board):
 
 def test_under_linux_each_run_saves_its_whole_state(tmp_path):
     for reading in range(3):
-        last = wake(plain_model(), reading, folder=str(tmp_path))
+        last = wake(plain_model(), reading, folder=str(tmp_path), medium=(4096, 1))
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".previous", ".state"]
     assert bytes(boot(plain_model(), folder=str(tmp_path)).model.words) == bytes(last.model.words)
 
@@ -155,6 +155,18 @@ def test_a_program_that_stays_awake_goes_over_to_the_timer(as_on_a_board):
         saves += not saver.unsaved()
     assert 32 <= saves <= 64
     assert saver.model.step_fixed.__name__ == kernel.__name__
+
+
+def test_the_timer_takes_over_even_after_the_ticks_have_wrapped(as_on_a_board, monkeypatch):
+    clock, wrap = [0], 1 << 30
+    monkeypatch.setattr(store, "ticks_ms", lambda: clock[0] % wrap)
+    monkeypatch.setattr(store, "ticks_diff", lambda a, b: (a - b + wrap // 2) % wrap - wrap // 2)
+    saver = boot(plain_model())
+    for reading in range(100):
+        clock[0] += 4 * 3_600_000
+        saver.changed()
+        saver.model.step(reading % 7)
+        assert saver.save_if_due() and not saver.unsaved()
 
 
 def test_a_damaged_journal_is_reported_and_a_stale_one_ignored(as_on_a_board, tmp_path):

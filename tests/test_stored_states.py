@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from commands import refusal, succeed
-from device_models import converse, plain_model, row_frames, simulate
+from device_models import converse, plain_model, row_frames, simulate, write_files
 from loopback_pi import loopback_pi
 from stored_samples import INSTALLED, samples
 from unix_board import UnixBoard
@@ -164,6 +164,20 @@ def test_a_users_own_program_carries_on_after_a_deploy(sample, unix_micropython,
         deploy(model, board.port, library=True)
         expected = after_wakes(hdcast.load(sample.learned), 2)
         assert np.array_equal(pull_stored(model, board.port).state, expected)
+
+
+def test_pull_takes_the_state_of_the_model_file_that_is_named(unix_micropython, tmp_path, capsys):
+    first = plain_model()
+    second, third = (first.with_state(after_wakes(first, count)) for count in (5, 9))
+    with UnixBoard(unix_micropython, tmp_path) as board:
+        states = {
+            saved.stem(m): saved.Saved(m.with_state(after_wakes(m, 1))) for m in (first, second)
+        }
+        write_files(board.folder, {f"mine/{k}.state": v.to_bytes() for k, v in states.items()})
+        assert np.array_equal(pull_stored(second, board.port).state, after_wakes(first, 6))
+        assert "another start" in capsys.readouterr().err
+        with pytest.raises(HdcastError, match="name the model file that was deployed"):
+            pull_stored(third, board.port)
 
 
 def test_a_released_module_keeps_its_learning_under_a_renewed_store(unix_micropython, tmp_path):

@@ -224,8 +224,10 @@ class Store:
             cost, self.problem = _CHECKPOINT_COST, self._write_checkpoint()
         if self.problem is None:
             self.saved_sequence = self.ledger[SEQUENCE]
-        self._prompt_saves = max(self._prompt_saves - cost, 0)
-        if not self._prompt_saves:
+        if self._prompt_saves > cost:
+            self._prompt_saves -= cost
+        elif self._prompt_saves:
+            self._prompt_saves, self._last_look = 0, ticks_ms()  # ticks wrap within a week
             self._stop_recording()
         return self.problem is None
 

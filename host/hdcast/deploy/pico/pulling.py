@@ -1,5 +1,6 @@
 """Bringing back what a board has learned."""
 
+import sys
 from pathlib import PurePosixPath
 
 from hdcast.deploy import saved
@@ -45,10 +46,17 @@ def pull_stored(model: Model, port: str | None = None) -> Model:
         stems = {PurePosixPath(path).stem for path in files}
         own = stems & {saved.stem(model), *saved.earlier_stems(model)}
         # A model that was itself pulled starts from another state, and so names other files.
-        found = saved.latest(model, own or [s for s in stems if saved.is_stem_of(model, s)], files)
+        others = {stem for stem in stems - own if saved.is_stem_of(model, stem)}
+        found = saved.latest(model, own or (others if len(others) == 1 else ()), files)
+    if found and own and others:
+        print(
+            "note: the board also has states of this model from another start; "
+            "if you have deployed a pulled model since, name that file",
+            file=sys.stderr,
+        )
     if found is None:
         raise HdcastError(
-            f"the board on {remote.port} has no sound saved state of this model; "
+            f"the board on {remote.port} has no sound saved state of this model file; "
             "name the model file that was deployed, or leave out --model if the server runs there"
         )
     return saved.learning_on(found.model)
