@@ -101,6 +101,9 @@ def table(header, row):
         ("id,temp,date", "{n},{v},{t},3.3", "temp"),
         ("time,temp", "{t},{v},1.5,2.5,3.5,4.5", "temp"),
         ("time,temp,rh", "{t} {v}, 40", "temp"),
+        ("time,temp,note", "{t},{v},temp: 3", "temp"),
+        ("date,temp,", "{n},{t},{v},", "temp"),
+        ("Details,Values\ntime,temp (C)", "{t:%F\xa0%R},{v}", "temp"),
         ("Date;Interval;temp", "{t:%F};{t:%R}-{end:%R};{v}", "temp"),
         ("MTU,temp", "{t:%d.%m.%Y %R} - {end:%d.%m.%Y %R} (CET),{v}", "temp"),
         ("period,temp", "{t:%FT%TZ}/{end:%FT%TZ},{v}", "temp"),
@@ -149,6 +152,11 @@ def test_midnight_stays_between_its_neighbours(newest_first, ends_day):
     assert_array_equal(log.time, wall(*TIMES))
 
 
+def test_a_register_without_readings_hides_no_other():
+    table = {"time": np.repeat(TIMES, 2), "wo": ["out", "in"] * 30, "v": [NAN, 1] * 30}
+    assert read_log(table, Request("v")).series_names == ("out", "in")
+
+
 def test_sensors_with_stamps_of_their_own_are_series():
     times = np.repeat(np.array(TIMES, "M8[s]"), 3) + np.tile([0, 2, 5], 30)
     log = read_log({"time": times, "wo": ["a", "b", "c"] * 30, "v": range(90)}, Request("v"))
@@ -162,11 +170,7 @@ def test_sensors_with_stamps_of_their_own_are_series():
 @pytest.mark.parametrize("block_bytes", [94, 4096])
 def test_encodings(tmp_path, monkeypatch, encoding, block_bytes):
     monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
-    rows = (
-        "t;m³\r\n".replace("m³", "flow;state")
-        + "1;2,5;on\r\n" * 12
-        + "2;1\xa0000,5;arrêté €\r\n" * 12
-    )
+    rows = "t;flow;state\r\n" + "1;2,5;on\r\n" * 12 + "2;1\xa0000,5;arrêté €\r\n" * 12
     log = read_text(tmp_path, rows.encode(encoding), "flow", timed=False)
     assert (set(log.target), set(log.inputs["state"])) == ({2.5, 1000.5}, {"on", "arrêté €"})
 

@@ -40,6 +40,8 @@ FORMS = [
     ">temp:{t}\n>humidity:{h}",
     "Reading {n}: Temp: {t} C | Humidity: {h} %",
     "Status: OK, Temp: {t}, Fan: ON Humidity: {h}",
+    "Device: 28FF4A0{n} Temp:,{t},Humidity:,{h}",
+    "sensor = 5{h}\t temp = {t}\t humidity = {h}",
     "node=shed temp={t} humidity={h}",
     "got temp: {t}\nsending 12 bytes\ngot humidity: {h}\nstored",
     "\x1b[0;32mI (1{n}00) dht: Temp: {t}C\x1b[0m\n\x1b[0;32mI (1{n}07) dht: Humidity: {h}%\x1b[0m",
@@ -70,6 +72,7 @@ def test_values_are_read_by_their_labels(tmp_path, form, stamp):
         "Date: {at:%d/%m/%Y} Time: {at:%T} Temp: {t}",
         "{at:%Y/%m/%d (%A) %T} Temp: {t}",
         "Temp: {t} at {at}",
+        '{{"payload": {{"time": "{at:%Y%m%d%H%M%S}", "temp": {t}}}}}',
         "{at} temp {t}\n{at} rh {h}",
         '{{"t": "{at}", "temp": {t}}}\n{{"t": "{at}", "rain": 0}}',
     ],
@@ -89,6 +92,12 @@ def test_stamps_before_plain_rows(tmp_path, stamp, separator):
     log = read_text(tmp_path, header + "".join(rows), "temp")
     assert_array_equal(log.target, TEMP)
     assert log.period_ms == 10_000
+
+
+def test_a_banner_is_no_clock_and_a_noisy_sensor_no_id(tmp_path):
+    lines = "".join(f"sensor = {511 + n // 2 % 3}  out = {t}\n" for n, t in enumerate(TEMP))
+    log = read_text(tmp_path, "=~= PuTTY log 2024.03.14 23:00:00 =~=\n" + lines, "out")
+    assert ([*log.target], log.time, log.series_names) == ([*TEMP], None, ())
 
 
 def test_a_capture_that_starts_within_a_record_keeps_records_whole(tmp_path):
@@ -133,7 +142,7 @@ def test_sensors_that_take_turns_are_series(tmp_path, form, stamp):
 
 
 def test_failed_readings_and_broken_lines(tmp_path):
-    lines = '{"v": 1}\n{"v": NaN}\n{"v": 3, "w{"v": 9}\n{"v": "4.5"}\n{"v": null}\n{"v": 6}\n{"v'
+    lines = '{"v": 1}\n{"v": NaN}\n{"v": 3, "w{"v": 9}\n{"v": "4.5",},\n{"v": null}\n{"v": 6}\n{"v'
     assert_array_equal(read_text(tmp_path, lines, "v").target, [1, NAN, 4.5, NAN, 6])
     lines = b"\xff\x81\x00v: 1\nv: nan\nFailed to read!\nv: -3e1\nv: failed\n"
     assert_array_equal(

@@ -74,7 +74,7 @@ def train(
     log = read_log(data, Request(target, inputs, timed=timed, **reading))  # type: ignore[arg-type]
     span = find_span(log, start, until)
     audit("\n".join(log.audit))
-    return training.train(log.take(span), settings, progress)
+    return training.train(log.take(span), settings, progress, audit)
 
 
 def untrained(low: float, high: float, target: Columns = "reading", **keywords: Any) -> Model:

@@ -4,7 +4,6 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from hdcast.logs.timeline import find_period, steps_within_series
 from hdcast.model.times import describe_duration, describe_time
@@ -19,7 +18,7 @@ class Audit:
         self._examples: dict[str, str] = {}
         self._span: list[int] = []
         self._longest_gap = 0
-        self._latest: list[pl.DataFrame] = []
+        self._latest = np.zeros(0, np.int64)  # by series
 
     def count(self, what: str, number: Any, example: object = None, unused: bool = False) -> None:
         self.counts[what] += int(number)
@@ -27,12 +26,14 @@ class Audit:
         if example is not None:
             self._examples.setdefault(what, f" (such as {str(example)[:80]!r})")
 
-    def add_times(self, rows: pl.DataFrame) -> None:
-        ends = np.r_[self._span, rows["wall"]]
-        self._span = [int(ends.min()), int(ends.max())]
-        rows = pl.concat([*self._latest, rows])
-        self._latest = [rows.filter(pl.col("series").is_last_distinct())]
-        steps = steps_within_series(rows["true"].to_numpy(), rows["series"].to_numpy())
+    def add_times(self, wall: np.ndarray, true: np.ndarray, series: np.ndarray) -> None:
+        ends = [*self._span, int(wall.min()), int(wall.max())]
+        self._span = [min(ends), max(ends)]
+        series = np.concatenate([np.arange(len(self._latest), dtype=np.int32), series])
+        true = np.concatenate([self._latest, true])
+        self._latest = np.zeros(series.max() + 1, np.int64)
+        self._latest[series] = true
+        steps = steps_within_series(true, series)
         self.count("steps back in time, left in the order of arrival", (steps < 0).sum())
         repeats = (steps == 0).sum()
         self.count("repeated stamps, of which the model uses the first", repeats, unused=True)

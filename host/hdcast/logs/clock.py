@@ -12,7 +12,7 @@ from hdcast.errors import HdcastError
 from hdcast.logs import dates
 from hdcast.logs.dates import Floats
 from hdcast.logs.log import Request
-from hdcast.logs.names import Names, listed, named_like, simplified
+from hdcast.logs.names import Names, named_like, simplified
 from hdcast.logs.numbers import MISSING_NUMBER, Spelling, spread
 from hdcast.model.times import DAY_MS, HOUR_MS
 
@@ -29,15 +29,15 @@ _TIME_NAME = (
 _PARTS = {
     "year": ("year|yy|yyyy|yr|jahr|jaar", 2100),
     "month": ("month|mm|mo|mon|monat|maand", 12),
-    "date": ("day|dd|dy|tag|dag|doy|jday|dayofyear|julianday", 366),
-    "h": ("(?:hour|hh|hr|hhmm|hrmn|hourminute|time|stunde|uur)(?:utc|lst|[pmce]st)?", 2400),
+    "date": ("day|dd|dy|tag|dag|doy|jd|jday|dayofyear|julian(?:day)?", 366),
+    "h": ("(?:hour|hh|hr|hhmm|hrmi?n|hourmin(?:ute)?|time|stunde|uur)(?:utc|.st)?", 2400),
     "min": ("minute|mm|mn|min", 59),
     "s": ("second|ss|sec", 60),
 }
 _DIGITS = r"(?:19|20)\d\d(?:0[1-9]|1[012])(?:(?:0[1-9]|[12]\d|3[01])(?:[0-5]\d){0,3})"
-_HOW = {"epoch": "counted from 1970", "serial": "spreadsheet days", "time of day": "no date"}
-_HOW |= {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-_HOW |= {unit: f"counted in {unit}" for unit in UNIT_MS}
+HOW = {"epoch": "counted from 1970", "serial": "spreadsheet days", "time of day": "no date"}
+HOW |= {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+HOW |= {unit: f"counted in {unit}" for unit in UNIT_MS}
 _SPREADSHEET_1970 = 25569
 _LAST_MS = 253_402_300_800_000  # the year 10000
 
@@ -59,10 +59,6 @@ class Clock:
     def kind(self) -> str:
         return next(iter(self.columns))
 
-    def describe(self) -> str:
-        how = _HOW.get(self.order or self.kind)
-        return f"time from {listed([*self.columns.values()])}" + (f" ({how})" if how else "")
-
     def read(self, block: pl.DataFrame, counts: Counter[str]) -> tuple[Floats, Floats]:
         """The wall-clock times, and how far they are ahead of UTC where that is known."""
         wall, offset = np.zeros(len(block)), np.full(len(block), np.nan)
@@ -82,16 +78,14 @@ class Clock:
             utc = (wall - offset)[zoned]
             moments = pl.Series(utc.astype(np.int64)).cast(pl.Datetime("ms", "UTC"))
             local = moments.dt.convert_time_zone(self.timezone).dt.replace_time_zone(None)
-            wall[zoned] = dates.milliseconds(local)
+            wall[zoned] = dates.as_floats(local)
             offset[zoned] = wall[zoned] - utc
         return wall, offset
 
     def _milliseconds(self, kind: str, cells: pl.Series, block: pl.DataFrame) -> Floats:
-        if kind == "moment":
-            return dates.milliseconds(cells)
         if kind == "time of day":
             return dates.parse_times_of_day(cells.cast(pl.String))
-        values = self.spelling.numbers(cells)[0]
+        values = dates.as_floats(cells) if kind == "moment" else self.spelling.numbers(cells)[0]
         if kind == "epoch":  # seconds, or thousandths of them until the date is plausible
             thousands = (np.log10(np.maximum(np.abs(values), 1e8)) - 8) // 3
             return np.round(values * 1000.0 ** (1 - thousands))
@@ -103,17 +97,14 @@ class Clock:
             for digits in (6, 8, 10, 12):
                 values = np.where(values < 10**digits, values * 100 + (digits == 6), values)
             month, day, *time = (values // 10**power % 100 for power in (8, 6, 4, 2, 0))
-            return dates.calendar_days(values // 1e10, month, day) + np.dot(
-                (3600e3, 60e3, 1e3), time
-            )
+            within_day = np.dot((HOUR_MS, 60_000, 1000), time)
+            return dates.calendar_days(values // 1e10, month, day) + within_day
         if kind == "year":
-            year, ones = dates.full_years(values), np.ones(len(values))
-            names = map(self.columns.get, ("month", "date"))
+            names, ones = map(self.columns.get, ("month", "date")), np.ones(len(values))
             month, day = (self.spelling.numbers(block[n])[0] if n else ones for n in names)
-            if "month" in self.columns:
-                return dates.calendar_days(year, month, day)
-            return dates.calendar_days(year, ones, ones) + (day - 1) * DAY_MS
-        return np.round(values * UNIT_MS[kind])
+            of_month = day if "month" in self.columns else ones  # or else it counts in the year
+            return dates.calendar_days(values, month, of_month) + (day - of_month) * DAY_MS
+        return np.round(values * UNIT_MS.get(kind, 1))
 
     def _carry_on(self, wall: Floats) -> None:
         """Past midnight, or past a restart of a counter."""
@@ -163,11 +154,10 @@ def find_clock(
             f"unknown time zone {request.timezone!r}; set --timezone to one like Europe/Berlin"
         )
     columns = names.several(request.time) if request.time else []
-    if not columns and request.time and request.time.lower() == "none":
-        return None
-    if not columns and request.time and not request.resolved:
-        raise names.absent(request.time, "--time")
-    columns = columns or _dating(sample, free, spelling) or _counting(sample, free, spelling)
+    if not columns and (request.time or "").lower() != "none":
+        if request.time and not request.resolved:
+            raise names.absent(request.time, "--time")
+        columns = _dating(sample, free, spelling) or _counting(sample, free, spelling)
     if not columns:
         return None
     first = sample[columns[0]]
@@ -183,11 +173,8 @@ def find_clock(
         parts = parts[parts.index(part) + 1 :] or parts
         if part == "h" and spelling.unit_if_numeric(sample[name]) != "":
             part = "time of day"
-        elif part == "h" and (
-            request.time_unit == "hhmm" or spelling.numbers(sample[name])[0].max() > 25
-        ):
-            part = "hhmm"
-        clock.columns[part] = name
+        hhmm = request.time_unit == "hhmm" or (spelling.numbers(spread(sample[name]))[0] > 25).any()
+        clock.columns["hhmm" if part == "h" and hhmm else part] = name
     return clock
 
 
@@ -227,24 +214,19 @@ def _all_match(cells: pl.Series, pattern: str) -> bool:
 
 def _counting(sample: pl.DataFrame, free: list[str], spelling: Spelling) -> list[str]:
     """A column of numbers that is named like a time, or a first column of stamps as numbers."""
-    timely = named_like(f"(?:{_TIME_NAME})(?:in)?(?:{_UNITS})?", free)
+    pattern = f"(?:{_TIME_NAME})(?:in)?(?:{_UNITS})?"
+    timely = [name for name in free if named_like(pattern, [re.sub(r"^\w+\.\b", "", name)])]
     likely = named_like(f"t(?:{_UNITS})?|millis|micros|ms|seconds|year", free)
     for cells in (sample[name] for name in free if name in (*timely, *likely, free[0])):
         named, values = cells.name in timely, spelling.numbers(cells)[0]
-        if np.isnan(values).sum() * 2 > len(values) and not (
-            named and _all_match(cells, r".*\d.*")
-        ):
+        textual = np.isnan(values).sum() * 2 > len(values)
+        if textual and not (named and _all_match(cells, r".*\d.*")):
             continue
         kind, steps = _number_kind(cells, spelling, None), np.diff(values)
-        if kind in UNIT_MS:
-            coarse = steps[steps > 0] * UNIT_MS[kind] > 0.999  # finer steps would look repeated
-            usable = named or (cells.name in likely and _rises(values))
-            usable = usable and int(coarse.sum()) * 2 > len(coarse)
-        else:
-            usable = named or (
-                kind != "serial" and _rises(values) and (kind != "year" or all(steps))
-            )
-        if usable:
+        coarse = steps[steps > 0] * UNIT_MS.get(kind, 1) > 0.999  # finer steps would look repeated
+        dated = kind in ("epoch", "digits") or (kind == "year" and all(steps))
+        usable = named or ((dated or (kind in UNIT_MS and cells.name in likely)) and _rises(values))
+        if usable and (kind not in UNIT_MS or coarse.sum() * 2 > len(coarse)):
             return [cells.name]
     return []
 

@@ -1,6 +1,5 @@
 """Dates and times of day as people spell them, as float milliseconds with NaN for unknown."""
 
-import datetime
 import re
 
 import numpy as np
@@ -28,7 +27,7 @@ DATE = (
 _MONTHLY = rf"\d{{4}}(?:[-/M]\d\d?|[- ]?Q[1-4])|(?:\d\d?[-/]|{_MONTH}[-/ ])\d{{4}}"
 _STAMP = (
     rf"^(?:[A-Za-z]{{2,9}},? )??(?P<date>{DATE}|{_MONTHLY})"
-    rf"(?:(?:[T_:-]|,? +(?:at |- |\(\w+\) )?){_CLOCK})?{_ZONE}$"
+    rf"(?:(?:[T_:-]|,?\s+(?:at |- |\(\w+\) )?){_CLOCK})?{_ZONE}$"
 )
 _UNTIL = r"(?:to|until|bis|tot|à|[-\u2013])"  # an interval counts as its start
 TIME_OF_DAY = (
@@ -37,7 +36,7 @@ TIME_OF_DAY = (
 )
 # Rarer forms, rewritten to ones that _STAMP takes. Python and polars both read these patterns.
 _REWRITES = {
-    rf"^((?:{DATE}).*?)(?: {_UNTIL} |/)(?:{DATE})(?:[ T].*)?$": "${1}",
+    rf"^((?:{DATE}).*?)(?:\s{_UNTIL}\s|/)(?:{DATE})(?:[\sT].*)?$": "${1}",
     rf"^((?:{DATE}) \d\d?:\d\d)(?:-|(:\d\d)?( ?[AP]M)? {_UNTIL} )\d\d?:\d\d.*": "${1}${2}${3}",
     r"^(\d{4})(\d\d)(\d\d)[T_ -](\d\d):?(\d\d):?(\d\d)": "${1}-${2}-${3} ${4}:${5}:${6}",
     r"^(\d{4})(\d\d)(\d\d)[T_ -](\d\d):?(\d\d)$": "${1}-${2}-${3} ${4}:${5}",
@@ -55,16 +54,12 @@ _YEAR_1000 = -30_610_224_000_000
 _ROWS_AT_ONCE = 250_000  # bounds the memory that the general pattern takes
 
 
-def milliseconds(moments: pl.Series) -> Floats:
-    return _number(moments.dt.epoch("ms"))
-
-
 def parse_stamps(cells: pl.Series, order: str | None) -> tuple[Floats, Floats]:
     """The wall-clock times and how far they are ahead of UTC. `order` is like "dmy"."""
     wall, offset = np.full((2, len(cells)), np.nan)
     if form := _common_form(str(cells.drop_nulls().first()), order):
         # polars reads a fixed form several times faster than _STAMP
-        wall = milliseconds(cells.str.to_datetime(form, time_unit="ms", strict=False, cache=False))
+        wall = as_floats(cells.str.to_datetime(form, time_unit="ms", strict=False, cache=False))
         wall[wall < _YEAR_1000], offset[:] = np.nan, 0 if form.endswith("Z") else np.nan
     unread = np.flatnonzero(np.isnan(wall) & cells.is_not_null().to_numpy())
     for start in range(0, len(unread), _ROWS_AT_ONCE):
@@ -72,9 +67,10 @@ def parse_stamps(cells: pl.Series, order: str | None) -> tuple[Floats, Floats]:
         for rewrite in _REWRITES.items() if text.str.contains("|".join(_REWRITES)).any() else ():
             text = text.str.replace(*rewrite)
         parts = text.str.extract_groups(_STAMP).struct.unnest()
-        days = {date: _day(date, order) for date in parts["date"].drop_nulls().unique()}
-        wall[rest] = _number(parts["date"].replace_strict(days, default=None)) + _clock(parts, 24)
-        zone = _number(parts["zone_hour"]) * 60 + _number(parts["zone_minute"], 0)
+        dates = parts["date"].drop_nulls().unique()
+        days = parts["date"].replace_strict(dates, _days(dates, order), default=None)
+        wall[rest] = as_floats(days) + _clock(parts, last_hour=24)
+        zone = as_floats(parts["zone_hour"]) * 60 + as_floats(parts["zone_minute"], 0)
         zone[np.isnan(zone) & parts["utc"].is_not_null().to_numpy()] = 0
         offset[rest] = zone * np.where(parts["sign"].eq_missing("-"), -60_000, 60_000)
     return wall, offset
@@ -95,7 +91,7 @@ def parse_times_of_day(cells: pl.Series) -> Floats:
     pattern = "^" + _CLOCK.replace(r"<hour>\d\d?", r"<hour>\d{1,3}").replace("[:.-]", "[:.]")
     parts = distinct.str.extract_groups(pattern).struct.unnest()
     times = np.where(parts["hour"].is_null(), np.nan, _clock(parts, last_hour=999))
-    return _number(cells.replace_strict(distinct, times))
+    return as_floats(cells.replace_strict(distinct, times))
 
 
 def find_order(cells: pl.Series, day_first: bool | None) -> str | None:
@@ -104,7 +100,7 @@ def find_order(cells: pl.Series, day_first: bool | None) -> str | None:
         cells = cells.str.head(12).unique(maintain_order=True)
     dates = cells.str.extract(r"^(?:[A-Za-z]+,? )?(\d\d?[-/. ]+\d\d?[-/. ]+\d{1,4})", 1)
     dates = dates.drop_nulls().unique(maintain_order=True).head(2000)
-    days = {order: [_day(date, order) for date in dates] for order in ("dmy", "mdy", "ymd")}
+    days = {order: _days(dates, order) for order in ("dmy", "mdy", "ymd")}
     readable = {order: np.isfinite(values).sum() for order, values in days.items()}
     best = [order for order in days if 0 < readable[order] == max(readable.values())]
     if "ymd" in best[1:]:
@@ -118,7 +114,12 @@ def find_order(cells: pl.Series, day_first: bool | None) -> str | None:
     return "mdy" if day_first is False else "dmy"
 
 
-def _day(date: str, order: str | None) -> float:
+def _days(dates: pl.Series, order: str | None) -> Floats:
+    return calendar_days(*np.reshape([_fields(date, order) for date in dates], (-1, 3)).T)
+
+
+def _fields(date: str, order: str | None) -> list[int]:
+    """The year, the month and the day."""
     numbers = re.findall(r"\d+", date)
     if name := re.search(r"(?i)[a-zÀ-ÿ]{3}", date):
         numbers.insert(1, _MONTHS.get(name[0].lower(), "0"))
@@ -130,34 +131,28 @@ def _day(date: str, order: str | None) -> float:
         order = "ymd" if first > 99 else "dmy"
     elif order is None and 0 < first <= 12 and 0 < second <= 12:
         raise _ambiguous(date)
-    fields = dict(zip(order or ("mdy" if second > 12 else "dmy"), values, strict=True))
-    try:
-        day = datetime.date(int(full_years(fields["y"])), fields["m"], fields["d"])
-    except ValueError:
-        return np.nan
-    return float((day - datetime.date(1970, 1, 1)).days * DAY_MS) if day.year > 999 else np.nan
-
-
-def full_years(years: Floats | int) -> Floats:
-    return np.asarray(years + (years < 100) * 1900 + (years < 69) * 100)
+    return [values[(order or ("mdy" if second > 12 else "dmy")).index(part)] for part in "ymd"]
 
 
 def calendar_days(year: Floats, month: Floats, day: Floats) -> Floats:
     """Milliseconds at the start of each day, and NaN where the calendar has no such day."""
+    year = year + np.select([year < 69, year < 100], [2000, 1900])
     valid = (year >= 1000) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1)
     months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).view("M8[M]")
     first, following = (m.astype("M8[D]").view(np.int64) for m in (months, months + 1))
     return np.where(valid & (day <= following - first), (first + day - 1) * DAY_MS, np.nan)
 
 
-def _number(cells: pl.Series, absent: float = np.nan) -> Floats:
-    return cells.cast(pl.Float64, strict=False).fill_null(absent).to_numpy(writable=True)
+def as_floats(cells: pl.Series, absent: float = np.nan) -> Floats:
+    if cells.dtype == pl.Datetime:
+        return np.floor((cells.to_numpy() - np.datetime64(0, "ms")) / np.timedelta64(1, "ms"))
+    return np.nan_to_num(cells.cast(pl.Float64, strict=False).to_numpy(), nan=absent)
 
 
 def _clock(parts: pl.DataFrame, last_hour: int) -> Floats:
-    hour, minute = _number(parts["hour"], 0), _number(parts["minute"], 0)
-    second = _number(parts["second"].str.replace(",", ".", literal=True), 0)
-    afternoon = _number(parts["half"].is_in(["p", "P"]))
+    hour, minute = as_floats(parts["hour"], 0), as_floats(parts["minute"], 0)
+    second = as_floats(parts["second"].str.replace(",", ".", literal=True), 0)
+    afternoon = as_floats(parts["half"].is_in(["p", "P"]))
     hour = np.where(np.isnan(afternoon) | (hour > 12), hour, hour % 12 + 12 * afternoon)
     valid = (hour <= last_hour) & (minute < 60) & (second < 61)
     return np.where(valid, hour * HOUR_MS + minute * 60_000 + np.floor(second * 1e3 + 1e-6), np.nan)

@@ -94,10 +94,8 @@ def from_parquet(file: Any) -> Iterator[pl.DataFrame]:
 def from_sqlite(path: str, request: Request, notes: list[str]) -> Iterator[pl.DataFrame]:
     """The table that has the target, which may be given as `table.column`, or else the largest."""
     address, wanted = Path(path).resolve().as_uri() + "?mode=ro", "".join(request.target[:1])
-    with (
-        readable("SQLite database", sqlite3.Error, IndexError),
-        contextlib.closing(sqlite3.connect(address, uri=True)) as database,
-    ):
+    form = readable("SQLite database", sqlite3.Error, IndexError)
+    with form, contextlib.closing(sqlite3.connect(address, uri=True)) as database:
         columns = database.execute(
             "SELECT t.name, c.name, printf('\"%w\"', t.name) "
             "FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
@@ -110,15 +108,10 @@ def from_sqlite(path: str, request: Request, notes: list[str]) -> Iterator[pl.Da
         tables = tables or {sql: name for name, _, sql in columns}
         sql = sorted(tables, key=lambda t: next(database.execute(f"SELECT count(*) FROM {t}")))[-1]
         notes.append(f"read table {tables[sql]!r}")
-        batches: Any = {
-            "iter_batches": True,
-            "batch_size": _SQLITE_ROWS,
-            "infer_schema_length": None,
-        }
-        for frame in pl.read_database(f"SELECT * FROM {sql}", database, **batches):
-            yield flattened(frame).rename(
-                {wanted.removeprefix(f"{tables[sql]}."): wanted}, strict=False
-            )
+        cursor = database.execute(f"SELECT * FROM {sql}")
+        names = [wanted if f"{tables[sql]}.{c}" == wanted else c for c, *_ in cursor.description]
+        while rows := cursor.fetchmany(_SQLITE_ROWS):
+            yield flattened(pl.DataFrame(rows, names, orient="row", infer_schema_length=None))
 
 
 def from_json_document(text: str, request: Request) -> pl.DataFrame:
@@ -138,9 +131,8 @@ def _tables_in(node: Any) -> Iterator[list[dict[str, Any]]]:
     elif isinstance(node, dict):
         columns = {key: cells for key, cells in node.items() if isinstance(cells, list) and cells}
         if len(columns) > 1 and not any(isinstance(c[0], dict) for c in columns.values()):
-            yield [
-                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-            ]
+            rows = zip(*columns.values(), strict=True)
+            yield [dict(zip(columns, row, strict=True)) for row in rows]
         for child in node.values():
             yield from _tables_in(child)
 
@@ -159,12 +151,9 @@ def sheet_as_csv(data: bytes, wanted: tuple[str, ...], notes: list[str]) -> io.B
     words = [word.casefold() for word in wanted if not word.isdecimal()]
     tops = [(sheet, str(sheet.to_python(nrows=50)).casefold()) for sheet in sheets]
     likely = [sheet for sheet, top in tops if any(word in top for word in words)] or sheets
-    text = io.StringIO()
+    writer = csv.writer(text := io.StringIO())
     for sheet in [s for s in likely if s.height * 10 > max(s.height for s in likely)][:1]:
-        rows = (
-            (int(c) if type(c) is float and c.is_integer() else c for c in r)
-            for r in sheet.iter_rows()
-        )
-        csv.writer(text).writerows(rows)
+        for row in sheet.iter_rows():  # whole numbers as they are shown
+            writer.writerow(int(c) if type(c) is float and c.is_integer() else c for c in row)
         notes += [f"read sheet {sheet.name!r}, one of {len(sheets)}"] if sheets[1:] else []
     return io.BytesIO(text.getvalue().encode())

@@ -7,7 +7,7 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 
 from hdcast.errors import HdcastError
 from hdcast.logs import limits
@@ -33,9 +33,7 @@ def _kind(cell: str) -> str:
     if cell.lower() in MISSING_NUMBER:
         return "missing"
     cell = unicodedata.normalize("NFKC", cell)
-    return next(
-        (kind for kind in _KINDS if len(cell) < 81 and re.match(_KINDS[kind], cell)), "word"
-    )
+    return next((k for k in _KINDS if len(cell) <= 80 and re.match(_KINDS[k], cell)), "word")
 
 
 def records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -75,7 +73,9 @@ class Layout:
         start = _first_data_row(body, self.kinds) if self.kinds else _first_blank_row(rows, request)
         if start is None:
             return
-        start += _dashes_as_units(rows[start:]) if start else _numbers_as_names(rows[:6])
+        # A row like -,-,- gives units, in a file that marks no missing value that way.
+        dashes = set(rows[start]) - {""} == {"-"} and sum("-" in r for r in rows[start:]) == 1
+        start += dashes and start + 1 < len(rows) if start else _numbers_as_names(rows[:6])
         self.first_data_line, self.data, self.texts = places[start], rows[start:], texts[start:]
         widths = sorted(max(at for at, cell in enumerate(row, 1) if cell) for row in self.data)
         self.width = widths[len(widths) // 2]
@@ -84,7 +84,11 @@ class Layout:
         self.empty_lines_are_cells = self.separator == ONE_COLUMN and close and not stamp
         header = self._header(rows[:start], texts[:start])
         self.above = texts[:start] if header else []
-        self.names = unique_names(self._placed(header) if header else self._numbers())
+        # A stamp that was cut off takes any surplus names of a time.
+        timely = named_like(_TIMELY, header[: max(len(header) - self.width, 0)]) if stamp else []
+        first = [" ".join(timely) or ("stamp" if header else "1")] if stamp else []
+        names = self._placed(header[len(timely) :]) if header else self._numbers()
+        self.names = unique_names(first + names)
 
     def _header(self, above: list[list[str]], texts: list[str]) -> list[str]:
         if self.separator == SPACES:
@@ -108,10 +112,11 @@ class Layout:
         width = max(w for w, count in widths.items() if count * 10 >= max(widths.values()))
         # Where spaces part the cells, each word of a stamp has a number.
         first = 1 + (len(self.stamp.split()) if self.separator in " \x1f" else bool(self.stamp))
-        return ["1"] * bool(self.stamp) + [str(n) for n in range(first, first + width)]
+        return [str(n) for n in range(first, first + width)]
 
     def _found(self, cells: list[str]) -> int:
-        return len(self.wanted & set(map(simplified, cells)))
+        without_units = (re.sub(r"[(\[].*", "", cell) for cell in cells)
+        return len(self.wanted & set(map(simplified, (*cells, *without_units))))
 
     def _is_plausible(self, cells: list[str]) -> bool:
         filled, fits = sum(map(bool, cells)), len(cells) == self.width
@@ -135,9 +140,8 @@ class Layout:
         """The cells of a line above columns that spaces part, where names may have spaces too."""
         if words[0] == "#" and len(words) > self.width:
             words, text = words[1:], text.replace("#", " ", 1)
-        with_units = "".join(f" {word}" if _UNIT.fullmatch(word) else f"\t{word}" for word in words)
         wide_apart = re.split(r"\s\s+|\t", text.strip())
-        for cells in (words, wide_apart, with_units.strip().split("\t")):
+        for cells in (words, wide_apart, re.split(r"\s+(?![\s(\[°%]|[CF]\b)", text.strip())):
             if len(cells) == self.width:
                 return cells
         ink = "".join(map(max, zip_longest(*self.texts[:50], fillvalue=" ")))
@@ -152,40 +156,35 @@ class Layout:
 
     def _placed(self, names: list[str]) -> list[str]:
         """The names over their columns, which may be more or fewer."""
-        timely = len(named_like(_TIMELY, names[: max(len(names) - self.width, 0)])) * bool(
-            self.stamp
-        )
-        stamp, names = [" ".join(names[:timely]) or "stamp"] * bool(self.stamp), names[timely:]
+        if not names[-1] and len(self.data[0]) > len(names):  # every line ends in a separator
+            names = names[:-1]
         extra, given = self.width - len(names), list(filter(None, names))
         filled = [any(column) for column in zip_longest(*self.data)]
         if extra and self.separator == "\t" and sum(filled) == len(given):  # tabs that only align
-            return stamp + [given.pop(0) if is_filled else "" for is_filled in filled]
+            return [given.pop(0) if is_filled else "" for is_filled in filled]
         if extra <= 0 and (self.separator != SPACES or len(filled) >= len(names)):
-            return stamp + names
+            return names
         times = [*(kind == "time" for kind in self.kinds), False].index(False)
         timely = len(named_like(_TIMELY, names[:times]))
-        lead = min(times - timely, extra) or (
-            extra == 1 and not times and self._has_row_names(names)
-        )
+        row_names = extra == 1 and not times and self._has_row_names(names)
+        lead = 1 if row_names else min(times - timely, extra)
         if extra < 0 or (lead < extra and (self._may_be_cut(names) or (lead and not timely))):
             raise HdcastError(
                 f"the header names {len(names)} columns, but the rows have {self.width}; give each "
                 "column one name, and quote what holds the separator, such as decimal commas"
             )
-        self.notes.append(
-            f"columns without a name: {lead:d} at the start, {extra - lead} at the end"
-        )
-        return stamp + names[:timely] + [""] * lead + names[timely:] + [""] * (extra - lead)
+        self.notes.append(f"columns without a name: {lead} in front, {extra - lead} at the end")
+        return names[:timely] + [""] * lead + names[timely:] + [""] * (extra - lead)
 
     def _has_row_names(self, names: list[str]) -> bool:
         """As R and pandas write them: before the stamps, quoted and all different, or counting."""
-        labels = [row[0] for row in self.data]
-        if named_like(_TIMELY, names[:1]) and self.kinds[1:2] == ["time"]:
-            return True
-        if self.texts[0].startswith('"') and not self.texts[0].endswith('"'):
+        labels, seconds = ([row[at] for row in self.data if row[1:]] for at in (0, 1))
+        if named_like(_TIMELY, names[:1]):
+            return self.kinds[1:2] == ["time"] or seconds == sorted(set(seconds))
+        if self.texts[0][0] == '"' and self.texts[0].count('"') < 2 * self.width:
             return len(set(labels)) == len(labels)
         counting = any(labels == [str(n + first) for n in range(len(labels))] for first in (0, 1))
-        return counting and not named_like(f"{_COUNTING}|{_TIMELY}", names[:1])
+        return counting and not named_like(_COUNTING, names[:1])
 
     def _may_be_cut(self, names: list[str]) -> bool:
         """Whether the surplus cells could come from a separator within a value."""
@@ -193,8 +192,9 @@ class Layout:
         if cut_date or self.kinds.count("word") > (self.separator != SPACES):
             return True
         thousands = all(re.search(r"(^|,)\d{1,3},\d{3}(\.|,|$)", text) for text in self.texts)
-        decimals = not any(re.search(r"(^|,)-?\d+\.\d+(,|$)|, ", text) for text in self.texts)
-        return self.separator == "," and (thousands or decimals)
+        decimals = not any(re.search(r"(^|,)\W?\d+\.\d+\W?(,|$)|, ", text) for text in self.texts)
+        few = self.width <= 2 * len(names) - self.kinds.count("time")
+        return self.separator == "," and (thousands or (decimals and few))
 
 
 def _find_separator(lines: list[str], names: set[str], decimal: str | None) -> str:
@@ -253,9 +253,7 @@ def _first_data_row(rows: list[list[str]], kinds: list[str]) -> int | None:
         if fitting <= misfits:
             continue
         # A lone date or number above the header belongs to the title.
-        lone = (
-            len(kinds) > 1 and sum(map(bool, cells)) == 1 and not any(map(is_names, rows[:start]))
-        )
+        lone = len(kinds) > 1 == sum(map(bool, cells)) and not any(map(is_names, rows[:start]))
         if lone and any(is_names(row) and not tally(row)[0] for row in rows[start : start + 9]):
             continue
         # Rows just above that have a value, or only missing ones, are data with bad cells.
@@ -276,15 +274,7 @@ def _first_blank_row(rows: list[list[str]], request: Request) -> int | None:
 def _numbers_as_names(rows: list[list[str]]) -> bool:
     """Whether the first row is like 0,1,3,4: whole numbers that rise, unlike the rows below."""
     labels = next((at for at, cell in enumerate(rows[0]) if _kind(cell) in _KINDS), 0)
-    whole = [
-        row[labels:] if re.fullmatch(r"[0-9]{1,9}(,[0-9]{1,9})+", ",".join(row[labels:])) else []
-        for row in rows
-    ]
-    first, *below = (bool(row) and all(a < b for a, b in pairwise(map(int, row))) for row in whole)
-    counting = whole[0] == [str(number) for number in range(len(whole[0]))]
-    return first and bool(below) and not any(below) and (len(whole[0]) > 7 or counting)
-
-
-def _dashes_as_units(rows: list[list[str]]) -> bool:
-    """Whether the first row is like -,-,- in a file that marks no missing value that way."""
-    return set(rows[0]) - {""} == {"-"} and len(rows) > 1 and not any("-" in r for r in rows[1:])
+    whole = [[int(c) for c in row[labels:] if re.fullmatch(r"[0-9]{1,9}", c)] for row in rows]
+    rising = [1 < len(row) == len(rows[0]) - labels and row == sorted(set(row)) for row in whole]
+    counting = len(whole[0]) > 7 or whole[0] == list(range(len(whole[0])))
+    return counting and rising[0] and len(rows) > 1 and not any(rising[1:])

@@ -20,7 +20,6 @@ def check(count: int, what: str) -> None:
 
 
 def check_held(rows: int, columns: int) -> None:
-    """For a table that is held in memory at once."""
     check(columns, "columns")
     check(rows, "rows")
     check(rows * columns, "cells")

@@ -1,9 +1,6 @@
 """What a caller asks of a log, and what reading it gives."""
 
-from __future__ import annotations
-
-import dataclasses
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +28,7 @@ class Request:
     timezone: str | None = None
     target_optional: bool = False
     time_unit: str | None = None
-    """What a time column of small numbers counts: a key of `clock.UNIT_MS`."""
+    """What a time column of small numbers counts: a key of `clock.UNIT_MS`, or "hhmm"."""
     text: tuple[str, ...] | None = None
     """The inputs that hold categories. Reading fills it in, which marks the request resolved."""
 
@@ -76,9 +73,9 @@ class Log:
     def __len__(self) -> int:
         return len(self.target)
 
-    def take(self, selection: NDArray[Any] | slice) -> Log:
+    def take(self, selection: NDArray[Any] | slice) -> "Log":
         """The entries that a mask, an index array or a slice selects."""
-        return dataclasses.replace(
+        return replace(
             self,
             target=self.target[selection],
             inputs={name: values[selection] for name, values in self.inputs.items()},

@@ -78,11 +78,9 @@ class Names:
     def split(self, wanted: Sequence[str]) -> tuple[str, ...]:
         """Take "a,b" as two names, unless it is a column's own name or the start of one."""
         own = [simplified(name) for name in self.names if "," in name]
-        parts: list[str] = []
-        for text in wanted:
-            whole = self.exact or any(name.startswith(simplified(text)) for name in own)
-            parts += [text] if whole or "," not in text else map(str.strip, text.split(","))
-        return tuple(filter(None, parts))
+        whole = [t for t in wanted if self.exact or any(n.startswith(simplified(t)) for n in own)]
+        parts = (part for t in wanted for part in ([t] if t in whole else t.split(",")))
+        return tuple(filter(None, map(str.strip, parts)))
 
     def absent(self, wanted: str, option: str) -> HdcastError:
         close = difflib.get_close_matches(wanted, self.names, 1)

@@ -1,24 +1,18 @@
 """Numbers, categories and missing values as people spell them."""
 
 import contextlib
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from hdcast.errors import HdcastError
 
 # In a column of categories, "none" and "error" are values.
-MISSING_TEXT = frozenset(
-    {"", "-", "--", "---", "\u2013", "\u2014", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan"}
-    | {"null", "\\n", "unavailable"}
-)
-MISSING_NUMBER = MISSING_TEXT | frozenset(
-    {"none", "nil", "nat", "-nan", "missing", "unknown", "undefined", ".", "inf", "-inf", "ovf"}
-)
+MISSING_TEXT = set("|-|--|---|\u2013|\u2014|?|na|n/a|n.a.|#n/a|<na>|nan|null|\\n".split("|"))
+MISSING_TEXT |= {"unavailable"}
+MISSING_NUMBER = set("none nil nat -nan missing unknown undefined . inf -inf ovf".split())
+MISSING_NUMBER |= MISSING_TEXT
 SENTINELS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0, -7999.0, -6999.0)
 
 _DIGITS = r"(?:\d{1,3}(?:[.,' \u00a0\u202f\u2019]\d{3})+(?:[.,]\d+)?|\d+[.,]?\d*|[.,]\d+)"
@@ -30,14 +24,16 @@ UNIT = (
 )
 EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 and 1.234
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+(?:[{mark}]\d*)?$"
-_FULL_WIDTH = {chr(0xFEE0 + ord(character)): character for character in "0123456789.,-+"}
+_SIGNS = {chr(0xFEE0 + ord(sign)): sign for sign in "0123456789.,-+"}  # full width
+_SIGNS |= {"\u2212": "-", "\u2013": "-"}
 SAMPLE_CELLS = 2000
 
 
 def spread(column: pl.Series) -> pl.Series:
     """Some filled cells from all over a column."""
     filled = column.drop_nulls()
-    return filled.gather_every(len(filled) // SAMPLE_CELLS + 1)
+    step = len(filled) // SAMPLE_CELLS + 1
+    return filled.gather_every(step) if step > 1 else filled
 
 
 @dataclass(frozen=True)
@@ -47,30 +43,25 @@ class Spelling:
     decimal: str | None = None
     missing: tuple[str, ...] = ()
 
-    def numbers(self, cells: pl.Series, unit: str = "") -> tuple[NDArray[np.float64], pl.Series]:
+    def numbers(self, cells: pl.Series, unit: str = "") -> tuple[np.ndarray, pl.Series]:
         """The values, NaN where there is none, and the cells that could not be read."""
         values = cells.cast(pl.Float64, strict=False)
-        unreadable = pl.Series(dtype=pl.String)
-        odd = values.is_null() & cells.is_not_null()
-        if cells.dtype == pl.String and self.decimal == ",":
-            odd |= cells.str.contains(".", literal=True).fill_null(False)
-        array = values.to_numpy(writable=True)
-        if cells.dtype == pl.String and odd.any():
-            text = cells.filter(odd)
-            repaired = self._respelled(text, unit)
-            array[odd.to_numpy()] = repaired.to_numpy()
-            unreadable = text.filter(repaired.is_null())
-            unreadable = unreadable.filter(~self._among(unreadable, MISSING_NUMBER))
+        array, unreadable = values.to_numpy(writable=True), pl.Series(dtype=pl.String)
+        commas = self.decimal == ","
+        if cells.dtype == pl.String and (commas or values.null_count() > cells.null_count()):
+            odd = values.is_null() & cells.is_not_null()
+            odd = odd | cells.str.contains(".", literal=True).fill_null(False) if commas else odd
+            array[odd.to_numpy()] = repaired = self._respelled(text := cells.filter(odd), unit)
+            unreadable = self._present(text.filter(repaired.is_null()), MISSING_NUMBER)
         array[~np.isfinite(array)] = np.nan
         for word in self.missing:
             with contextlib.suppress(ValueError):
                 array[array == float(word.replace(",", "."))] = np.nan
         return array, unreadable
 
-    def categories(self, cells: pl.Series) -> NDArray[Any]:
+    def categories(self, cells: pl.Series) -> np.ndarray:
         text = cells.cast(pl.String)
-        names = text.drop_nulls().unique()
-        names = names.filter(~self._among(names, MISSING_TEXT))
+        names = self._present(text.drop_nulls().unique(), MISSING_TEXT)
         codes = text.replace_strict(names, pl.Series(range(len(names))), default=len(names))
         return np.array([*names, None], object)[codes.to_numpy().astype(np.intp)]
 
@@ -81,7 +72,7 @@ class Spelling:
         sample = spread(cells)
         if sample.cast(pl.Float64, strict=False).null_count() == 0:
             return ""
-        sample = sample.filter(~self._among(sample, MISSING_NUMBER))
+        sample = self._present(sample, MISSING_NUMBER)
         parts = sample.str.extract_groups(f"^{QUANTITY}$").struct.unnest()
         units = (parts["1"] + parts["3"].fill_null("")).drop_nulls()
         if len(units) * 2 < len(sample):
@@ -89,49 +80,36 @@ class Spelling:
         named = units.filter(units != "")
         if len(named) * 2 <= len(units):
             return ""
-        return str(named[0]) if named.n_unique() == 1 else None
+        return str(named.mode().max()) if named.str.to_lowercase().n_unique() == 1 else None
 
-    def _among(self, text: pl.Series, words: frozenset[str]) -> pl.Series:
-        return text.str.to_lowercase().is_in([*words, *(word.lower() for word in self.missing)])
+    def _present(self, text: pl.Series, missing: set[str]) -> pl.Series:
+        words = [*missing, *map(str.lower, self.missing)]
+        return text.filter(~text.str.to_lowercase().is_in(words))
 
     def _respelled(self, text: pl.Series, unit: str) -> pl.Series:
         text = _plain_signs(text, unit)
         unclear = text.filter(text.str.contains(EITHER_WAY) & text.str.contains(","))
         if self.decimal is None and len(unclear):
             raise _ambiguous(unclear[0])
-        cell = pl.col("cell")
-        commas_group = cell.str.contains(_GROUPED.format(group=",", mark="."))
-        points_group = cell.str.contains(_GROUPED.format(group=".", mark=","))
-        if self.decimal == ",":
-            commas_group &= ~cell.str.contains(EITHER_WAY)
-        else:
-            points_group &= ~cell.str.contains(EITHER_WAY)
-        plain = (
-            pl.when(commas_group)
-            .then(cell.str.replace_all(",", "", literal=True))
-            .when(points_group)
-            .then(cell.str.replace_all(".", "", literal=True))
-            .otherwise(cell)
-            .str.replace(",", ".", literal=True)
-        )
-        return text.to_frame("cell").select(plain.cast(pl.Float64, strict=False)).to_series()
+        for group, mark in (",.", ".,"):
+            grouped = text.str.contains(_GROUPED.format(group=group, mark=mark))
+            if group == (self.decimal or "."):
+                grouped &= ~text.str.contains(EITHER_WAY)
+            if grouped.any():
+                text = text.str.replace_all(group, "", literal=True).zip_with(grouped, text)
+        return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
 def _plain_signs(text: pl.Series, unit: str = "") -> pl.Series:
     """Leave only ASCII digits, a leading sign, points and commas in cells that are numbers."""
     if not text.str.contains(r"[^-0-9.,]|.-").any():
         return text
-    if unit:
-        text = text.str.strip_prefix(unit).str.strip_suffix(unit).str.strip_chars()
-    signs = {**_FULL_WIDTH, "\u2212": "-", "\u2013": "-"}
-    return (
-        text.str.replace_many(list(signs), list(signs.values()))
-        .str.replace_all(r"[' \u00a0\u202f\u2019](\d{3})\b", "${1}")
-        .str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-${1}${2}")
-    )
+    text = text.str.strip_prefix(unit).str.strip_suffix(unit).str.strip_chars()
+    text = text.str.replace_many(_SIGNS).str.replace_all(r"['\s\u2019](\d{3})\b", "${1}")
+    return text.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-${1}${2}")
 
 
-def find_decimal(columns: Iterable[pl.Series], separator: str, given: str | None) -> str | None:
+def find_decimal(columns: list[pl.Series], separator: str, given: str | None) -> str | None:
     """The decimal mark that the cells prove. `given` decides only where they do not."""
     samples = [spread(column) for column in columns if column.dtype == pl.String]
     if not samples:
@@ -155,13 +133,10 @@ def find_decimal(columns: Iterable[pl.Series], separator: str, given: str | None
     return given
 
 
-def find_sentinels(values: NDArray[np.float64]) -> list[str]:
+def find_sentinels(values: np.ndarray) -> list[str]:
     """Loggers' usual codes for "no reading" that lie far below all the other values."""
-    if not (values <= max(SENTINELS)).any():
-        return []
     coded = np.isin(values, SENTINELS)
-    others = values[~coded & ~np.isnan(values)]
-    if len(others) < 5:
+    if not coded.any() or len(others := values[~coded & ~np.isnan(values)]) < 5:
         return []
     low, high = np.quantile(others, [0, 0.99])
     far = min(low - 100, low * 2) if low >= 0 else low - max(high - low, 100)

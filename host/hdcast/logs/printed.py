@@ -12,17 +12,18 @@ from hdcast.logs.layout import COMMENT
 from hdcast.logs.log import Request
 from hdcast.logs.names import Names
 from hdcast.logs.numbers import UNIT
+from hdcast.logs.text import Lines
 
 _CLOCK = r"\d\d?:\d\d?(?::\d\d?(?:\.\d+|,\d{3} )?)?(?: ?[AP]M\b)?(?:Z| UTC| ?[-+]\d\d:?[03]0\b)?"
 _DATED = rf"(?:{DATE}|\d{{8}})(?:[T_]|,? +(?:- |\(\w+\) )?){_CLOCK}"
-_STAMP = (
-    rf"(?:[A-Z][a-z]{{2}} ){{2}} ?\d\d? [\d:]{{8}} [A-Z ]*\d{{4}}|{_DATED}|{_CLOCK}|\d{{10}}[\d.]*"
-)
+_CTIME = r"(?:[A-Z][a-z]{2} ){2} ?\d\d? [\d:]{8} [A-Z ]*\d{4}"
+_STAMP = rf"{_CTIME}|{_DATED}|{_CLOCK}|\d{{10}}[\d.]*"
 # A stamp that starts a line, perhaps after a level or a yearless date, or a whole one elsewhere.
 _LEAD = r"^[\s\[(<]*(?:[A-Z]{4,7}\W+|[A-Z][a-z]{2} +\d\d? )??"
 _WITH_STAMP = rf"{_LEAD}(?:{_STAMP})|(?:\w+ ?[:=] ?|\b){_DATED}"
 _PAIR = (
-    r"\s*[:=]\s*(?:0x[\dA-Fa-f]+|[-+]?\.?\d(?:[-.,:/]?\d|[eE][-+]?\d|[T ]\d\d:\d\d)*"
+    r"\s*[:=]\s*,?(?:0x\w+|\d[\d-]*[A-Fa-f][\dA-Fa-f]{4,}"
+    r"|[-+]?\.?\d(?:[-.,:/]?\d|[eE][-+]?\d|[T ]\d\d:\d\d)*"
     r"""|(?i:-?nan|inf|ovf|none|null|on|off|true|false)\b|"[^"]*"|'[^']*'"""
     r"|[A-Za-z][\w /-]{0,30}?(?:[,;|\t]|  |$))|=[A-Za-z][\w-]*"
 )
@@ -34,9 +35,11 @@ _NOT_LABEL = re.compile(
     r"[(\[] *\d[\d.]{2,}[)\]]|^[\W\d]*\d\b|->| - |INFO|DEBUG|[\[\]{}'\",;|:<>*]"
     r"|(?i:reading|sample|measurement|packet|message|loop|cycle) ?#?\d+(?=\W+\w)"
 )
-_OBJECT = r'^[^{"]*\{\s*".*\}\s*$'
-_LABELLED_NUMBER = r"\pL[^:=,;]*[:=]\s*(?:[-+]?\.?\d|nan)"
+_OBJECT = r'^[^{"]*\{\s*".*\}[\s,]*$'
+_LABELLED_NUMBER = r"\pL[^:=,;]*[:=]\s*,?(?:[-+]?\.?\d|nan)"
 _BARE_NUMBER = r"^\W*\d|[,;|\t]\W*\d[\d.]*\W*(?:[,;|\t]|$)"
+_NOT_JSON = r"([:,\[] ?)-?(?:nan|NaN|inf|Infinity)\b"
+_MEANING = {"unit": pl.String, "label": pl.String}
 _HELD_LINES = 200
 
 
@@ -50,28 +53,28 @@ def split_stamps(lines: pl.Series) -> tuple[pl.Series, pl.Series]:
 def find_form(head: pl.Series, request: Request) -> str | None:
     """Whether most values stand in "objects", under "labels", or under "other labels" only."""
     lines = split_stamps(head.filter(~head.str.contains(COMMENT)))[1]
-    paired = lines.str.replace_all(r"(?:\dT| )\d\d?:\d\d[:\s,;]", " ").str.contains(
-        _LABELLED_NUMBER
-    )
-    tabular = (lines.str.contains(_BARE_NUMBER) & ~paired).sum()
-    if lines.str.contains(_OBJECT).sum() > max(tabular, paired.sum() / 2):
+    lines = lines.str.replace_all(r"(?:\dT| )\d\d?:\d\d[:\s,;]", " ")
+    paired = lines.str.contains(_LABELLED_NUMBER)
+    tabular, others = (bare := lines.str.contains(_BARE_NUMBER)) & ~paired, lines.filter(~paired)
+    if lines.str.contains(_OBJECT).sum() > max(tabular.sum(), paired.sum() / 2):
         return "objects"
-    if paired.sum() <= tabular or "".join(request.target).isdecimal():
+    if paired.sum() <= tabular.sum() or "".join(request.target).isdecimal():
+        return None
+    # A table's cells may hold labels too, but its header has the target.
+    headers = others.filter(others.str.contains(f"(?i){pl.escape_regex(''.join(request.target))}"))
+    has_cells = bare.sum() * 2 > paired.sum()
+    if has_cells and headers.str.contains("[,;\t]").any():
         return None
     if any(_wanted(_pairs(lines, request)["label"], request)):
         return "labels"
-    others = lines.filter(~paired).str.contains_any([*request.target], ascii_case_insensitive=True)
-    return None if others.any() else "other labels"
+    return None if has_cells or (len(headers) and request.target) else "other labels"
 
 
-def from_objects(
-    blocks: Iterator[pl.Series], request: Request, audit: Audit
-) -> Iterator[pl.DataFrame]:
+def from_objects(blocks: Lines, audit: Audit) -> Iterator[pl.DataFrame]:
     for lines in blocks:
         stamps, rest = split_stamps(lines.str.replace(r"\{.*", ""))
-        objects = lines.str.replace(r"^[^{]+", "").str.replace_all(
-            r"([:,\[] ?)-?(?:nan|NaN|inf|Infinity)\b", "${1}null"
-        )
+        objects = lines.str.replace_all(r"^[^{]+|,\s*$", "").str.replace(r",\s*\}$", "}")
+        objects = objects.str.replace_all(_NOT_JSON, "${1}null")
         whole = objects.str.json_path_match("$").is_not_null()
         audit.count("message or broken lines, ignored", (~whole & (lines != "")).sum())
         if whole.any():
@@ -82,9 +85,7 @@ def from_objects(
             yield _beside(pl.DataFrame([stamps, topics]).filter(whole), frame)
 
 
-def from_labels(
-    blocks: Iterator[pl.Series], request: Request, audit: Audit
-) -> Iterator[pl.DataFrame]:
+def from_labels(blocks: Lines, request: Request, audit: Audit) -> Iterator[pl.DataFrame]:
     """A row for each reading of the target, with the values that were printed along with it."""
     held, any_wanted = pl.Series(dtype=pl.String), False
     while (block := next(blocks, None)) is not None or len(held):
@@ -97,7 +98,11 @@ def from_labels(
         pairs = _in_rows(pairs).filter(is_key.any().over("row"))
         last_row = pl.col("row") == pl.col("row").max()
         found = pairs.filter(last_row)["label"].is_in([*targets, *inputs]).sum()
-        if block is not None and found < len(request.target) + len(request.inputs or ()):
+        if (
+            block is not None
+            and any_wanted
+            and found < len(request.target) + len(request.inputs or ())
+        ):
             pairs = pairs.filter(~last_row)  # the rest of it may still come
         done = max(pairs["at"].tail(1).sum() + bool(len(pairs)), len(lines) - _HELD_LINES)
         held = lines[len(lines) if block is None else int(done) :]
@@ -111,22 +116,22 @@ def from_labels(
 
 
 def _beside(origins: pl.DataFrame, values: pl.DataFrame) -> pl.DataFrame:
-    told = [c for c in origins if c.count() and c.name not in map(str.lower, values.columns)]
-    return pl.DataFrame([*told, *values])
+    if origins["stamp"].n_unique() * 20 < len(origins):  # from a banner, and not a clock
+        origins = origins.drop("stamp")
+    return pl.DataFrame([*(c for c in origins if c.count() and c.name not in values), *values])
 
 
 def _wanted(labels: pl.Series, request: Request) -> list[list[str]]:
     """The labels of the targets, and those of the inputs."""
     names = Names(labels.unique(maintain_order=True).to_list(), request.resolved, labels=True)
-    return [
-        [label for name in names.split(wanted) if (label := names.find(name))]
-        for wanted in (request.target, request.inputs or ())
-    ]
+    both = (names.split(request.target), names.split(request.inputs or ()))
+    return [list(filter(None, map(names.find, wanted))) for wanted in both]
 
 
-def _unit_and_label(text: str) -> tuple[str, str]:
+def _unit_and_label(text: str) -> tuple[str, str | None]:
     unit, label = _BETWEEN.match(text).groups("")  # type: ignore[union-attr]
-    return re.sub("[^ -~]|[*]", "", unit), " ".join(_NOT_LABEL.sub(" ", label).split()).strip("-. ")
+    label = " ".join(_NOT_LABEL.sub(" ", label).split()).strip("-. ").lstrip(") ")
+    return re.sub("[^ -~]|[*]", "", unit), label or None
 
 
 def _pairs(lines: pl.Series, request: Request) -> pl.DataFrame:
@@ -135,46 +140,31 @@ def _pairs(lines: pl.Series, request: Request) -> pl.DataFrame:
     parts = marked.to_frame("part").with_row_index("at").explode("part")
     between, value = parts["part"].str.split_exact("\x1f", 1).struct.unnest()
     texts = between.unique()
-    meanings = pl.DataFrame(map(_unit_and_label, texts), ["unit", "label"], orient="row")
+    meanings = pl.DataFrame(map(_unit_and_label, texts), _MEANING, orient="row")
     units, labels = meanings[between.replace_strict(texts, range(len(texts)))]
     value = value.str.strip_chars(" \t:=,;|\"'")
     pairs = parts.select("at", label=labels, unit=units.shift(-1), value=value).drop_nulls()
-    label, unit, wanted = (
-        pl.col("label"),
-        pl.col("unit"),
-        (*request.target, *(request.inputs or ())),
-    )
+    label, unit = pl.col("label"), pl.col("unit")
+    wanted, least = [*request.target, *(request.inputs or ())], 3 if len(lines) > 50 else 1
     # One label may stand for several things: in two units, or twice in a line.
     with_unit = (label + " " + unit).str.strip_chars()
-    two_units = unit.filter(unit != "").n_unique().over("label") > 1
-    repeated = label + " " + label.cum_count().over("at", "label").cast(pl.String)
-    return (
-        pairs.filter(label != "")
-        .with_columns(
-            label=pl.when(two_units | with_unit.is_in(wanted)).then(with_unit).otherwise(label)
-        )
-        .with_columns(
-            label=pl.when(pl.len().over("at", "label") > 1).then(repeated).otherwise(label)
-        )
-        .filter((pl.len().over("label") > (2 if len(lines) > 50 else 0)) | label.is_in(wanted))
-        .with_columns(line=label.first().over("at"))
-    )
+    by_unit = (unit.filter(unit != "").n_unique().over("label") > 1) | with_unit.is_in(wanted)
+    pairs = pairs.with_columns(pl.when(by_unit).then(with_unit).otherwise(label))
+    once, nth = pl.len().over("at", "label") == 1, label.cum_count().over("at", "label")
+    pairs = pairs.with_columns(pl.when(once).then(label).otherwise(pl.format("{} {}", label, nth)))
+    usual = (pl.len().over("label") >= least) | label.is_in(wanted)  # not from a message or noise
+    return pairs.filter(usual).with_columns(line=label.first().over("at"))
 
 
 def _in_rows(pairs: pl.DataFrame) -> pl.DataFrame:
     """A row begins with the kind of line that usually follows a pause, or where a label recurs."""
     at, second = pl.col("at"), pl.col("stamp").str.replace(r"[.,]\d+$", "")
-    starts_line = at.is_first_distinct()
     pause = (at.diff() > 1).fill_null(True) + second.ne_missing(second.shift()).cast(pl.Int8)
-    kinds = (
-        pairs.with_columns(pause=pause).filter(starts_line).group_by("line", maintain_order=True)
-    )
-    usual = kinds.agg(pl.len(), pl.col("pause").mean().round(1))
+    kinds = pairs.select("line", pause=pause).filter(pairs["at"].is_first_distinct())
+    usual = kinds.group_by("line", maintain_order=True).agg(pl.len(), pl.mean("pause").round(1))
     usual = usual.filter(pl.col("len") * 2 > pl.col("len").max())
     opening = usual.filter(pl.col("pause") == pl.col("pause").max())["line"].head(1).to_list()
-    return (
-        pairs.with_columns(cycle=(starts_line & pl.col("line").is_in(opening)).cum_sum())
-        .with_columns(turn=at.cum_count().over("cycle", "label"))
-        .with_columns(pl.col("turn").max().over("at"))
-        .with_columns(row=at.min().over("cycle", "turn"))
-    )
+    cycle = (at.is_first_distinct() & pl.col("line").is_in(opening)).cum_sum()
+    pairs = pairs.with_columns(cycle=cycle).with_columns(turn=at.cum_count().over("cycle", "label"))
+    pairs = pairs.with_columns(pl.col("turn").max().over("at"))
+    return pairs.with_columns(row=at.min().over("cycle", "turn"))

@@ -1,6 +1,6 @@
 """Turning a table's blocks into logs."""
 
-import dataclasses
+import copy
 import itertools
 import os
 from collections.abc import Iterator
@@ -11,11 +11,15 @@ import polars as pl
 
 from hdcast.errors import HdcastError
 from hdcast.logs import limits, series
+from hdcast.logs.clock import HOW
 from hdcast.logs.log import Log, Request
 from hdcast.logs.names import listed
 from hdcast.logs.plan import Plan
 from hdcast.logs.tables import MISFIT, Table, gather, is_path
 from hdcast.logs.timeline import time_order
+
+Rows = dict[str, np.ndarray]
+"""Each usable "row" of a block, with its "series" and any "wall" and "true" time."""
 
 
 def stream(source: Any, request: Request) -> Iterator[Log]:
@@ -25,7 +29,7 @@ def stream(source: Any, request: Request) -> Iterator[Log]:
         start = list(itertools.islice(reader.blocks, 2))
         reader.blocks = itertools.chain(start, reader.blocks)
         # Finding out whether a file is sorted takes a first pass, which a pipe does not allow.
-        if not (start[1:] and os.path.isfile(source) and Reader(source, request).is_sorted()):
+        if not (start[1:] and os.path.isfile(source) and reader.is_sorted(Table(source, request))):
             yield reader.whole()
             return
     for block in reader.blocks:
@@ -45,42 +49,44 @@ class Reader:
             if live or not early:
                 raise
             self.plan = Plan(table, gather([first], table.blocks), request)
+        self._start(table, [self.plan.sample])
+
+    def _start(self, table: Table, read: list[pl.DataFrame]) -> None:
         empty = self.plan.sample.clear()  # what was printed in a later block may lack some labels
         later = (b if b.columns == empty.columns else gather([empty, b]) for b in table.blocks)
-        self.blocks = itertools.chain([self.plan.sample], later)
-        self.clock = self.plan.clock and dataclasses.replace(self.plan.clock)
-        self.audit = table.audit
+        self.blocks = itertools.chain(read, later)
+        self.clock, self.audit = copy.copy(self.plan.clock), table.audit
         self.codes: dict[str, int] = {}
+        self.spellings: dict[str, str] = {}  # of series, whatever the kind of their spaces
         self.rows_read, self.zone = 0, ""
 
     def whole(self) -> Log:
         block = gather(self.blocks)
         rows = self.place(block)
         if self.clock and self._ends_in_totals(block, rows):
-            rows = rows[:-1]
+            rows = {name: values[:-1] for name, values in rows.items()}
             self.audit.count("rows of totals, skipped", 1, unused=True)
-        log = self.convert(block, rows if (order := self._order(rows)) is None else rows[order])
+        if self.clock and (order := self._order(rows)) is not None:
+            rows = {name: values[order] for name, values in rows.items()}
+        log = self.convert(block, rows)
         if not len(log):
             options = "--time and --series" if self.plan.series else "--time"
             raise HdcastError(f"no row can be used ({'; '.join(log.audit[1:])}); check {options}")
         return log
 
-    def is_sorted(self) -> bool:
-        latest = np.iinfo(np.int64).min
-        for rows in filter(len, map(self.place, self.blocks)):
-            if rows["true"][0] < latest or self._order(rows) is not None:
+    def is_sorted(self, table: Table) -> bool:
+        first_pass, latest = copy.copy(self), np.iinfo(np.int64).min
+        first_pass._start(table, [])
+        for rows in map(first_pass.place, first_pass.blocks):
+            if (rows["true"][:1] < latest).any() or first_pass._order(rows) is not None:
                 return False
-            latest = rows["true"].to_numpy().max()
+            latest = rows["true"].max(initial=latest)
         return True
 
-    def _order(self, rows: pl.DataFrame) -> np.ndarray | None:
-        if not self.clock:
-            return None
-        times, codes = rows["true"].to_numpy(), rows["series"].to_numpy()
-        return time_order(times, codes, not self.zone, self.audit.counts)
+    def _order(self, rows: Rows) -> np.ndarray | None:
+        return time_order(rows["true"], rows["series"], not self.zone, self.audit.counts)
 
-    def place(self, block: pl.DataFrame) -> pl.DataFrame:
-        """Each usable "row" of a block, with its "series" and its "wall" and "true" time."""
+    def place(self, block: pl.DataFrame) -> Rows:
         plan, keep = self.plan, np.ones(len(block), bool)
 
         def skip(what: str, mask: Any, shown: pl.Series | None = None, unused: bool = True) -> None:
@@ -105,25 +111,24 @@ class Reader:
         index = np.flatnonzero(keep)
         several = plan.series and plan.only is None and len(index)
         codes = self._codes(labels[index]) if several else np.zeros(len(index), np.int32)
-        rows = pl.DataFrame({"row": index, "series": codes})
         if not self.clock:
-            return rows
-        wall, ahead = wall[index].astype(np.int64), pl.Series(offset[index], nan_to_null=True)
-        if not ahead.count():
-            return rows.with_columns(wall=wall, true=wall)
-        self.zone = "other" if (ahead != 0).any() else "UTC"
-        # A stamp without an offset among ones with it takes the last one seen.
-        ahead = ahead.forward_fill().backward_fill().cast(pl.Int64)
-        return rows.with_columns(wall=wall, true=wall - ahead.to_numpy())
+            return {"row": index, "series": codes}
+        local = true = wall[index].astype(np.int64)
+        if np.isfinite(offset := offset[index]).any():
+            self.zone = "other" if offset.any() else "UTC"
+            # A stamp without an offset among ones with it takes the last one seen.
+            ahead = pl.Series(offset, nan_to_null=True).forward_fill().backward_fill()
+            true = local - ahead.to_numpy().astype(np.int64)
+        return {"row": index, "series": codes, "wall": local, "true": true}
 
-    def convert(self, block: pl.DataFrame, rows: pl.DataFrame) -> Log:
-        plan, index = self.plan, rows["row"].to_numpy()
-        if self.clock and len(rows):
-            self.audit.add_times(rows)
-        misfit = block[MISFIT].to_numpy()[index] if MISFIT in block else np.zeros(len(rows), bool)
+    def convert(self, block: pl.DataFrame, rows: Rows) -> Log:
+        plan, index = self.plan, rows["row"]
+        if self.clock and len(index):
+            self.audit.add_times(rows["wall"], rows["true"], rows["series"])
+        misfit = block[MISFIT].to_numpy()[index] if MISFIT in block else np.zeros(len(index), bool)
         self.audit.count("rows with too many or too few cells", misfit.sum(), unused=True)
         width = max(len(plan.targets), 1)
-        target = np.full((len(rows), width), np.nan)
+        target = np.full((len(index), width), np.nan)
         for at, column in enumerate(plan.targets.values()):
             target[:, at] = self._values(block[column], index, misfit)
         self.audit.count("missing readings", np.isnan(target).sum() if plan.targets else 0)
@@ -134,8 +139,8 @@ class Reader:
         return Log(
             target=target.ravel(),
             inputs={name: values.repeat(width) for name, values in inputs.items()},
-            time=rows["wall"].to_numpy().repeat(width) if self.clock else None,
-            series=(rows["series"].to_numpy()[:, None] + np.arange(width, dtype=np.int32)).ravel(),
+            time=rows["wall"].repeat(width) if self.clock else None,
+            series=(rows["series"][:, None] + np.arange(width, dtype=np.int32)).ravel(),
             series_names=names,
             row=(index + first_row).repeat(width),
             target_name="value" if wide else next(iter(plan.request.target), "value"),
@@ -152,14 +157,15 @@ class Reader:
         size += f" named by {listed(self.plan.series)}" if self.codes else ""
         if not (clock := self.clock):
             return [size, "no time column: rows are evenly spaced"][: 1 + self.plan.request.timed]
-        time = clock.describe() + self.audit.timing(dated=not clock.restarts)
+        time, how = f"time from {listed([*clock.columns.values()])}", clock.order or clock.kind
+        time += (f" ({HOW[how]})" if how in HOW else "") + self.audit.timing(not clock.restarts)
         if clock.timezone:
             time += f", local time in {clock.timezone}"
         elif self.zone == "UTC":
             time += ", in UTC (--timezone gives local hours)"
         return [size, time]
 
-    def _ends_in_totals(self, block: pl.DataFrame, rows: pl.DataFrame) -> bool:
+    def _ends_in_totals(self, block: pl.DataFrame, rows: Rows) -> bool:
         """Whether the last row has the first one's time and the sum of all the readings."""
         true, name = rows["true"], next(iter(self.plan.targets.values()), None)
         if name is None or len(true) < 9 or not true[0] == true[-1] < true[-2]:
@@ -169,7 +175,8 @@ class Reader:
 
     def _codes(self, labels: pl.Series) -> np.ndarray:
         present = labels.unique(maintain_order=True)
-        codes = [self.codes.setdefault(name, len(self.codes)) for name in present]
+        names = (self.spellings.setdefault(" ".join(name.split()), name) for name in present)
+        codes = [self.codes.setdefault(name, len(self.codes)) for name in names]
         limits.check(len(self.codes), "series")
         return labels.replace_strict(present, codes, return_dtype=pl.Int32).to_numpy()
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from hdcast.errors import HdcastError
 from hdcast.logs.names import listed, named_like
@@ -25,6 +24,10 @@ def varying(sample: pl.DataFrame, names: list[str]) -> list[str]:
     return [name for name, count in counts.items() if 2 <= count <= len(sample) // 2]
 
 
+def alternates(cells: pl.Series) -> bool:
+    return cells.n_unique() <= 16 and (cells != cells.shift()).sum() > 0.9 * (len(cells) - 1)
+
+
 def find_series(
     sample: pl.DataFrame, free: list[str], text: list[str], times: pl.Series, readings: pl.Series
 ) -> list[str]:
@@ -35,12 +38,15 @@ def find_series(
 
     def distinct(*columns: pl.Series) -> int:
         frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-        return frame.filter(times.is_not_null() & readings.is_not_null()).n_unique()
+        return frame.filter(times.is_not_null()).n_unique()
 
     def clashes(*columns: pl.Series) -> int:
         """How many readings would be lost, as another one has their stamp."""
         return distinct(times, *columns, readings) - distinct(times, *columns)
 
+    if sure and len(labelling) == 1:
+        return sure
+    times = times.fill_nan(None)
     rows, stamps = times.count(), times.drop_nulls().n_unique()
     lost = clashes() if stamps < 0.95 * rows else 0
     if lost <= 0.05 * rows:
@@ -58,16 +64,15 @@ def find_series(
     if not found and len(labelling) > 1 and explains(labelling):
         return labelling
     found = found or [name for name in varying(sample, free) if explains([name])] or sure[:1]
-    if not found and lost > 0.3 * rows and rows > 20:
+    if not found and lost - readings.null_count() > 0.3 * rows and rows > 20:
         raise HdcastError(
             f"{lost:,} of {rows:,} rows repeat an earlier stamp with another reading; name the "
             "column that tells series apart with --series, or set --time none to use every row, "
             "or --series none to use the first of each stamp"
         )
-    if found[1:] and found[0] not in sure:
-        columns = [sample[name] for name in found]
-        if distinct(*columns) > distinct(columns[0]):
-            raise HdcastError(f"{listed(found)} could each name the series; set --series to one")
+    columns = [sample[name] for name in found]
+    if found[1:] and found[0] not in sure and distinct(*columns) > distinct(columns[0]):
+        raise HdcastError(f"{listed(found)} could each name the series; set --series to one")
     return found[:1]
 
 
@@ -85,7 +90,7 @@ def _take_turns(times: pl.Series, labels: pl.Series, named: bool) -> bool:
     return named or steadiness(steps.over(label)) > 2.5 * steadiness(steps)
 
 
-def check_one_source(name: str, readings: NDArray[np.float64]) -> None:
+def check_one_source(name: str, readings: np.ndarray) -> None:
     """Refuse a label whose values zigzag, as when several sensors print under it in turn."""
     values = readings[np.isfinite(readings)][:100_000]
     moves = [np.abs(values[lag:] - values[:-lag]).mean() for lag in range(1, 5) if len(values) > 20]

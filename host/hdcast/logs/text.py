@@ -8,8 +8,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-import charset_normalizer
 import polars as pl
+from charset_normalizer import from_bytes
 
 from hdcast.logs import limits
 
@@ -17,10 +17,12 @@ BLOCK_BYTES = 4 << 20
 BULK_BYTES = 4096
 QUOTED_LINES = 20  # a quote that stays open for longer is a stray one
 PIPE_PAUSE_SECONDS = 0.002
-_ENCODINGS = ["ascii", "utf_8", "cp1252", "utf_16"]
+_ENCODINGS, _ANY_MESS = ["ascii", "utf_8", "cp1252", "utf_16"], 9  # logs do not look like prose
+
+Lines = Iterator[pl.Series]
 
 
-def read_lines(file: Any) -> Iterator[pl.Series]:
+def read_lines(file: Any) -> Lines:
     live, rest, after_return = not file.seekable(), "", False
     for chunk in _decoded(file):
         # A power cut leaves runs of NUL on an SD card, and joined files have several BOMs.
@@ -30,24 +32,17 @@ def read_lines(file: Any) -> Iterator[pl.Series]:
         after_return = chunk.endswith("\r")
         if "\r" in text:
             text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-        text = rest + text
+        text = unicodedata.normalize("NFC", rest + text)  # an accent has two spellings
         end = text.rfind("\n") + 1
-        is_json = text.startswith(("{", "["))
-        limits.check(
-            len(text) - end, f"characters {'of one JSON document' if is_json else 'in a line'}"
-        )
+        limit = "characters of one JSON document" if text[:1] in "{[" else "characters in a line"
+        limits.check(len(text) - end, limit)
         if not live or len(chunk) >= BULK_BYTES:  # never hold back a line that came alone
             end = _outside_quotes(text, end)
         rest = text[end:]
         if end:
-            yield _as_lines(text[:end])
+            yield pl.Series(text[: end - 1].split("\n"))
     if rest:
-        yield _as_lines(rest)
-
-
-def _as_lines(text: str) -> pl.Series:
-    text = unicodedata.normalize("NFC", text.removesuffix("\n"))  # an accent has two spellings
-    return pl.Series([text]).str.split("\n").explode()
+        yield pl.Series(rest.removesuffix("\n").split("\n"))
 
 
 def _decoded(file: Any) -> Iterator[str]:
@@ -55,9 +50,7 @@ def _decoded(file: Any) -> Iterator[str]:
     while chunk := file.read(BLOCK_BYTES) if file.seekable() else _read_waiting(file):
         if encoding == "ascii":  # which all the others but UTF-16 begin as
             whole = chunk.rstrip(bytes(range(128, 256)))  # a chunk may end within a character
-            match = charset_normalizer.from_bytes(
-                whole, cp_isolation=_ENCODINGS, threshold=9
-            ).best()
+            match = from_bytes(whole, cp_isolation=_ENCODINGS, threshold=_ANY_MESS).best()
             encoding = match.encoding if match else "utf_8"
             decoder = codecs.getincrementaldecoder(encoding.replace("ascii", "utf_8"))("replace")
         yield decoder.decode(chunk)

@@ -3,20 +3,14 @@
 from collections import Counter
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hdcast.model.times import DAY_MS, HOUR_MS, MONTH_MS
 
-_ROUND_PERIODS = np.array(
-    [n * unit for unit in (1, 1000, 60_000) for n in (1, 2, 5, 10, 15, 20, 30)]
-    + [50, 100, 200, 250, 500]
-    + [n * HOUR_MS for n in (1, 2, 3, 4, 6, 8, 12, 24, 168)]
-)
-
-Times = NDArray[np.int64]
+_ROUND_PERIODS = [n * unit for unit in (1, 1000, 60_000) for n in (1, 2, 5, 10, 15, 20, 30)]
+_ROUND_PERIODS += [50, 100, 200, 250, 500, *(n * HOUR_MS for n in (1, 2, 3, 4, 6, 8, 12, 24, 168))]
 
 
-def steps_within_series(time: Times, series: NDArray[np.int32]) -> Times:
+def steps_within_series(time: np.ndarray, series: np.ndarray) -> np.ndarray:
     if not series.any():
         return np.diff(time)
     grouped = np.argsort(series.astype(np.uint16), kind="stable")  # a radix sort
@@ -24,13 +18,12 @@ def steps_within_series(time: Times, series: NDArray[np.int32]) -> Times:
 
 
 def time_order(
-    true: Times, series: NDArray[np.int32], local: bool, counts: Counter[str]
-) -> NDArray[np.intp] | None:
+    true: np.ndarray, series: np.ndarray, local: bool, counts: Counter[str]
+) -> np.ndarray | None:
     """The indexes that sort the rows, or None if they are sorted. `local` times lack a zone."""
     if (np.diff(true) >= 0).all():
         return None
-    rows = np.arange(len(true))
-    steps = steps_within_series(true, series)
+    rows, steps = np.arange(len(true)), steps_within_series(true, series)
     if (steps < 0).sum() > 9 * (steps > 0).sum():
         rows = rows[::-1]
         counts["rows read in reverse, as the newest came first"] = len(rows)
@@ -40,7 +33,7 @@ def time_order(
     return None if (np.diff(order) == 1).all() else order
 
 
-def _unfolded(wall: Times, series: NDArray[np.int32], counts: Counter[str]) -> Times:
+def _unfolded(wall: np.ndarray, series: np.ndarray, counts: Counter[str]) -> np.ndarray:
     """Sort keys that keep an hour's second run, as daylight saving ends, after its first."""
     rows = np.argsort(series.astype(np.uint16), kind="stable")
     key, hour = wall[rows], wall[rows] // HOUR_MS
@@ -57,10 +50,9 @@ def _unfolded(wall: Times, series: NDArray[np.int32], counts: Counter[str]) -> T
     return key[np.argsort(rows, kind="stable")]
 
 
-def find_period(steps: Times) -> int | None:
+def find_period(steps: np.ndarray) -> int | None:
     """The commonest step between readings, with jitter averaged out."""
-    steps = steps[steps > 0]
-    if not len(steps):
+    if not len(steps := steps[steps > 0]):
         return None
     steps = np.sort(steps[:: len(steps) // 100_003 + 1])
     near = np.searchsorted(steps, steps * 1.25, "right") - np.searchsorted(steps, steps * 0.8)
@@ -70,12 +62,11 @@ def find_period(steps: Times) -> int | None:
         commonest = usual[len(usual) // 2]
     mean = float(usual.mean())
     months = round(mean / MONTH_MS)
-    if months and abs(mean - months * MONTH_MS) < 1.6 * DAY_MS and np.ptp(usual) > 2 * HOUR_MS:
-        return months * MONTH_MS
-    if months and months % 12 == 0 and abs(mean - months * MONTH_MS) < DAY_MS:
+    uneven = np.ptp(usual) > 2 * HOUR_MS or months % 12 == 0
+    if months and uneven and abs(mean - months * MONTH_MS) < (1.6 if np.ptp(usual) else 1) * DAY_MS:
         return months * MONTH_MS
     if (usual == commonest).mean() > 0.5:
         return int(commonest)
-    nearest = _ROUND_PERIODS[np.argmin(np.abs(_ROUND_PERIODS - mean))]
+    nearest = min(_ROUND_PERIODS, key=lambda period: abs(period - mean))
     error = 0.02 * mean + 2 * usual.std() / np.sqrt(len(usual))
-    return int(nearest) if abs(nearest - mean) <= error else round(mean)
+    return nearest if abs(nearest - mean) <= error else round(mean)

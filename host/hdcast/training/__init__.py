@@ -10,6 +10,7 @@ from hdcast.model import Model
 from hdcast.progress import Progress
 from hdcast.training import room
 from hdcast.training.dataset import Dataset, prepare
+from hdcast.training.findings import findings
 from hdcast.training.levels import cold
 from hdcast.training.settings import Settings
 
@@ -18,8 +19,11 @@ __all__ = ["Progress", "Settings", "train", "untrained"]
 _WORD_BITS = 32
 
 
-def train(log: Log, settings: Settings, progress: Progress | None = None) -> Model:
-    """The same log and settings give the same model. `progress` is told of each stage."""
+def train(
+    log: Log, settings: Settings, progress: Progress | None = None, audit: Progress | None = None
+) -> Model:
+    """The same log and settings give the same model. `progress` is told of each stage, and
+    `audit` of what was found in the log."""
     report = progress or (lambda stage: None)
     if settings.preset:
         trainer = _preset_that_fits
@@ -28,7 +32,11 @@ def train(log: Log, settings: Settings, progress: Progress | None = None) -> Mod
     report("scaling")
     # Threads would add in another order, and so make the model depend on the number of cores.
     with threadpool_limits(1, "blas"):
-        model = trainer(prepare(log, settings), settings, report)
+        data = prepare(log, settings)
+        model = trainer(data, settings, report)
+    if audit:
+        for line in findings(log, data, model):
+            audit(line)
     return room.noting_shortfall(model, settings)
 
 
