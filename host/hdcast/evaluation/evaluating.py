@@ -18,7 +18,6 @@ from hdcast.logs.spans import Bound, describe_span, find_span
 from hdcast.model import Model
 from hdcast.model.times import describe_time
 from hdcast.progress import Progress, silent
-from hdcast.run.periods import follow_clock
 from hdcast.tables import listing
 from hdcast_codegen.program import Words
 from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, SERIES_AT, STATUS_NAMES
@@ -49,7 +48,7 @@ def evaluate_log(
     offset, unit = np.array([(scale.offset, 2.0**-scale.shift) for scale in model.scales]).T
     with np.errstate(over="ignore"):
         values = ((seen.target - offset[series]) / unit[series]).clip(-LARGEST, LARGEST)
-    timeline = Timeline(values, series, running.steps_taken(model, log, follow_clock(model, rows)))
+    timeline = Timeline(values, series, running.steps_taken(model, log, rows))
     earlier, origins = _origins(timeline, model.horizon, span.start, own)
     runs = {
         FROZEN_MODEL: running.run(model, rows, origins, len(rows), progress),

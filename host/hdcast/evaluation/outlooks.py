@@ -56,7 +56,7 @@ def outlooks_at(
     if series is not None and series not in names:
         raise HdcastError(f"the model has no series {series!r}; it has {listing(names)}")
     rows, end = model.rows(log), find_span(log, None, at).stop
-    own = rows[:, SERIES_AT]
+    log, own = running.as_averaged(model, log), rows[:, SERIES_AT]
     timeline = Timeline(log.target, own, running.steps_taken(model, log, rows))
     candidates = timeline.origins()
     candidates = candidates[candidates < end]

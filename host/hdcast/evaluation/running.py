@@ -9,7 +9,7 @@ from hdcast.logs import Log
 from hdcast.model import Model
 from hdcast.model.outputs import forecast_columns
 from hdcast.progress import Progress, silent
-from hdcast.run.periods import Periods, follow_clock
+from hdcast.run.periods import follow_clock
 from hdcast.run.simulator import Simulator
 from hdcast.run.target import run_in_batches
 from hdcast_codegen.program import Words
@@ -70,9 +70,9 @@ def run(
     return Run(final, rows[:, SERIES_AT], heads, kept, np.concatenate(wholes))
 
 
-def steps_taken(model: Model, log: Log, periods: Periods) -> Indexes:
+def steps_taken(model: Model, log: Log, rows: Words) -> Indexes:
     """The periods from each series' previous step, 0 for a reading that the kernel ignored."""
-    steps = periods.elapsed.astype(np.int64)
+    steps = follow_clock(model, rows).elapsed.astype(np.int64)
     restarts = steps > model.program.shape.longest_gap
     if restarts.any() and log.time is not None and model.period_ms:
         # The kernel does not count a long outage out, but baselines look back across it.
