@@ -1,5 +1,7 @@
 """`train` gives a model that fits its board, or says that none can."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,24 +26,35 @@ def ram(model):
     return footprint.size(model, PICO_W, "viper").ram
 
 
-def test_one_step_for_many_series_is_cut_down_to_the_board(tmp_path):
-    roomy, small = (hdcast.train(sensors(600), "s*", board=board) for board in ("pi", "pico-w"))
-    assert ram(roomy) > PICO_W.usable_ram
-    assert hdcast.export(small, tmp_path, board="pico-w")
+def leave_ram(monkeypatch, usable_ram):
+    """Whatever the kernel's size, tests then meet a board that is a little too small."""
+    board = dataclasses.replace(PICO_W, usable_ram=usable_ram)
+    monkeypatch.setattr(hdcast_boards, "load", lambda name: board)
+
+
+def test_one_step_for_many_series_is_cut_down_to_the_board(monkeypatch, tmp_path):
+    roomy = hdcast.train(sensors(60), "s*", board="pi")
+    leave_ram(monkeypatch, ram(roomy) - 1000)
+    small = hdcast.train(sensors(60), "s*")
+    assert hdcast.export(small, tmp_path)
     assert "too large" not in str(small)
 
 
-def test_a_preset_is_cut_down_unless_its_size_was_asked_for(tmp_path):
-    chosen = {"preset": "kalmanhd", "board": "pico-w", "window": 60}
+def test_a_preset_is_cut_down_unless_its_size_was_asked_for(monkeypatch):
+    chosen = {"preset": "kalmanhd", "window": 8, "options": {"form": "stable"}}
+    roomy = hdcast.train(hourly(200), "level", board="pi", **chosen)
+    usual, usable_ram = roomy.notes["dimensions"], ram(roomy) - 3000
+    leave_ram(monkeypatch, usable_ram)
     small = hdcast.train(hourly(200), "level", **chosen)
-    assert 0.8 * PICO_W.usable_ram < ram(small) <= PICO_W.usable_ram
-    asked = hdcast.train(hourly(200), "level", dimensions=2048, **chosen)
-    assert asked.notes["dimensions"] == 2048
+    assert ram(small) <= usable_ram
+    assert usual / 2 < small.notes["dimensions"] < usual
+    asked = hdcast.train(hourly(200), "level", dimensions=usual, **chosen)
+    assert asked.notes["dimensions"] == usual
     assert "try fewer --dimensions" in str(asked)
 
 
 def test_the_summary_says_when_no_model_can_fit():
-    model = hdcast.train(sensors(4000, 40), "s*", board="pico-w")
+    model = hdcast.train(sensors(2500, 40), "s*", board="pico-w")
     assert "too large" in str(model)
     assert "Pico W has 130,000 for it, and no smaller size would fit" in str(model)
 
