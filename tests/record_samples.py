@@ -42,7 +42,7 @@ def ringing(rng, change=CHANGE):
 
 def rhythm(rng):
     daily = 4 * np.sin(STEPS * np.pi / 12 + 2 * np.minimum(CHANGE, 1))
-    weekly = 3 * (HOURS.dayofweek >= 5) * (1 + np.cos(STEPS * np.pi / 12))
+    weekly = 3 * (HOURS.day_of_week >= 5) * (1 + np.cos(STEPS * np.pi / 12))
     return {"time": HOURS, "y": 15 + daily + weekly + rng.normal(0, 0.3, len(STEPS))}
 
 

@@ -140,7 +140,7 @@ def test_steps_that_the_store_does_not_see_are_saved_too(as_on_a_board):
 
 def test_under_linux_each_run_saves_its_whole_state(tmp_path):
     for reading in range(3):
-        last = wake(plain_model(), reading, folder=str(tmp_path), medium=(4096, 1))
+        last = wake(plain_model(), reading, folder=str(tmp_path), medium=(4096, 2))
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".previous", ".state"]
     assert bytes(boot(plain_model(), folder=str(tmp_path)).model.words) == bytes(last.model.words)
 
