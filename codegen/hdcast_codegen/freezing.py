@@ -167,7 +167,8 @@ def freeze(
     )
     used = {part.storage.name for part in parts if type(part) in (ir.Load, ir.Pointer)}
     tables = {name: values for name, values in program.tables.items() if name in used}
-    fields, places = [], {}
+    fields: list[Field] = []
+    places: dict[tuple[str, int], tuple[str, int]] = {}
     for name, placed in program.layout.items():
         lanes = placed.field.lanes
         kept = [at for at in range(len(lanes)) if (name, at) in needed & changing]

@@ -313,10 +313,10 @@ def written(statement: Statement) -> tuple[Local, ...]:
     return ()
 
 
-def stored(statement: Statement) -> Load | None:
-    """The element that a statement itself stores to."""
+def stored(statement: Any) -> Any:
+    """The element that a statement itself stores to, or None."""
     is_store = type(statement) is Assign and type(statement.target) is Load
-    return statement.target if is_store else None  # type: ignore[attr-defined]
+    return statement.target if is_store else None
 
 
 def operands(statement: Statement) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import FunctionType
+from typing import Any
 
 from hdcast_firmware import kernel
 
@@ -66,7 +67,7 @@ def source_of(function: FunctionType) -> Source:
 
 
 @cache
-def holds(statement: ast.stmt, kind: type[ast.stmt]) -> bool:
+def holds(statement: ast.stmt, kind: Any) -> bool:
     """Whether a statement is, or has within it, one of that kind."""
     inner = (*getattr(statement, "body", ()), *getattr(statement, "orelse", ()))
     return isinstance(statement, kind) or any(holds(each, kind) for each in inner)

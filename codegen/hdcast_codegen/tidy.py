@@ -227,7 +227,7 @@ def merge_copies(kernel: ir.Kernel, is_nameless: Callable[[ir.Local], bool]) -> 
 
 def fold_temporaries(kernel: ir.Kernel, is_wanted: Callable[[Any, ir.Statement], bool]) -> None:
     """Put `x = a` into the next statement, if that is x's only use and `is_wanted` of the two."""
-    mentions = Counter(ir.locals_in(kernel.result) * 2)
+    mentions: Counter[Any] = Counter(ir.locals_in(kernel.result) * 2)
     for statement in ir.walk(kernel.body):
         mentions.update([*ir.locals_read(statement), *ir.written(statement)])
 

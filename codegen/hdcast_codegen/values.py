@@ -80,7 +80,8 @@ def with_form(value: Any, op: str, left: Any, right: Any) -> Any:
     if op == "+" and not (left and right):
         return ir.added(left, right)
     is_small = all(abs(each) <= 1 << 30 for each in (value, left, right))
-    inner = [side.value for form in forms if isinstance(form, ir.Binary) for side in form[1:]]
+    sides: list[Any] = [side for form in forms if isinstance(form, ir.Binary) for side in form[1:]]
+    inner = [side.value for side in sides]
     is_deep = any(isinstance(getattr(each, "form", ""), ir.Binary) for each in inner)
     if value == 0 or not is_small or is_deep or len(inner) > 2 or (op == "<<" and left < 0):
         return value

@@ -7,6 +7,7 @@ from typing import Any
 
 from hdcast_codegen import ir, tidy
 from hdcast_codegen.c.declarations import Types, element_type, word_type
+from hdcast_codegen.c.helpers import HELPERS, MACROS, PREAMBLE
 from hdcast_codegen.c.stages import Outliner, calls_below
 from hdcast_codegen.printer import INDENT, Printer, indented, spelled_out
 from hdcast_codegen.simplify import Audience
@@ -14,35 +15,13 @@ from hdcast_codegen.source import explanation
 from hdcast_firmware.kernel.language import BIT_HASH
 
 WIDTH = 100
+_MOST_UNROLLED_WORDS = 8
+_BOUNDS = {"smaller": "at_most", "larger": "at_least"}  # a constant is seldom the one chosen
 RESERVED = frozenset(
     "state tables lowest_bit int auto bool case char const default delete do double enum extern "
     "float goto inline long new register short signed sizeof static struct switch template this "
     "typedef union unsigned void volatile".split()
 )
-PREAMBLE = """#ifdef __GNUC__
-#define {NAME}_INLINE static inline __attribute__((always_inline))
-#define {NAME}_RARELY(condition) __builtin_expect(condition, 0)
-#else
-#define {NAME}_INLINE static inline
-#define {NAME}_RARELY(condition) (condition)
-#endif"""
-HELPERS = {
-    "clamp": """(int32_t value, int32_t low, int32_t high)
-{{
-    if ({NAME}_RARELY((uint32_t)value - (uint32_t)low > (uint32_t)high - (uint32_t)low))
-        return value < low ? low : high;
-    return value;
-}}""",
-    "smaller": "(int32_t one, int32_t other) {{ return one > other ? other : one; }}",
-    "larger": "(int32_t one, int32_t other) {{ return one < other ? other : one; }}",
-    "magnitude": "(int32_t value) {{ return value < 0 ? -value : value; }}",
-    "popcount": """(uint32_t bits)
-{{
-    bits -= (bits >> 1) & 0x55555555u;
-    bits = (bits & 0x33333333u) + ((bits >> 2) & 0x33333333u);
-    return (int32_t)((((bits + (bits >> 4)) & 0x0f0f0f0fu) * 0x01010101u) >> 24);
-}}""",
-}
 
 
 def comment(text: str) -> list[str]:
@@ -89,7 +68,7 @@ class Unit:
     ) -> None:
         self.name, self.upper = name, name.upper()
         self.audience, self.is_read = audience, audience is Audience.READER
-        self.public = {"INLINE": None, "RARELY": None, **(public or {})}
+        self.public = {**dict.fromkeys(MACROS), **(public or {})}
         self.constants: dict[str, int | None] = dict(self.public)
         self.helpers: set[str] = set()
         self.stages: dict[str, str] = {}  # names, by text
@@ -166,6 +145,8 @@ class _Function(Printer):
         if self.is_read:
             tidy.fold_temporaries(kernel, self.is_argument)
             tidy.unsplit_locals(kernel)
+        bit_loops = [each for each in ir.walk(kernel.body) if isinstance(each, ir.BitLoop)]
+        self.over_bits = {statement for loop in bit_loops for statement in loop.body}
         self.spans = tidy.lifetimes(kernel)
         self.names = tidy.source_names(self.spans, RESERVED)
         self.visible = {self.names[parameter] for parameter in kernel.parameters}
@@ -235,8 +216,10 @@ class _Function(Printer):
         if self.is_stage(expr):
             self.context.update(context := self.unit.contexts[expr.name])
             return f"{expr.name}({', '.join(context + arguments)})"
-        self.unit.helpers.add(expr.name)
-        return f"{self.unit.name}_{expr.name}({', '.join(arguments)})"
+        is_bound = type(expr.args[-1]) is ir.Const
+        helper = _BOUNDS.get(expr.name, expr.name) if is_bound else expr.name
+        self.unit.helpers.add(helper)
+        return f"{self.unit.name}_{helper}({', '.join(arguments)})"
 
     def expr(self, expr: Any) -> str:
         expr = spelled_out(expr)
@@ -289,6 +272,10 @@ class _Function(Printer):
         elif kind is ir.Point:
             array = self.array(statement.pointer.storage, statement.base)
             yield f"{target} = &{array}[{self.expr(statement.at)}];"
+            is_looked_up = any(type(part) is ir.Load for part in ir.parts(statement.at))
+            is_table = statement.pointer.storage.values is not None
+            if (is_looked_up and is_table) or statement in self.over_bits:
+                yield f"{self.unit.upper}_SETTLE({self.names[statement.pointer]});"
         elif kind is ir.Run:
             yield f"{self.atom(statement.call)};"
         elif kind is ir.If:
@@ -304,6 +291,8 @@ class _Function(Printer):
             yield "}"
         elif kind is ir.Loop:
             counter, count = self.names[statement.counter], self.expr(ir.Const(statement.count))
+            if statement.count <= _MOST_UNROLLED_WORDS and ir.BitLoop in map(type, statement.body):
+                yield f"{self.unit.upper}_UNROLL"
             yield f"for ({target} = 0; {counter} < {count}; {counter}++) {{"
             yield from [*self.block(statement.body), "}"]
         elif kind is ir.BitLoop:
@@ -312,6 +301,7 @@ class _Function(Printer):
             yield f"{INDENT}uint32_t lowest_bit = {word} & (0u - {word});"
             yield f"{INDENT}{target} = (int32_t)((lowest_bit * {BIT_HASH:#x}u) >> 27); /* slot */"
             yield f"{INDENT}{word} ^= lowest_bit;"
+            yield f"{INDENT}{self.unit.upper}_SETTLE({word});"
             yield from [*self.block(statement.body), "}"]
         else:
             yield "break;"

@@ -43,7 +43,8 @@ def _best_schedule(choices: list[tuple[Span, float, Any]]) -> tuple[float, list[
         if best[earlier][0] + gain > best[-1][0]:
             ends.append(last)
             best.append((best[earlier][0] + gain, earlier, choice))
-    chosen, place = [], len(best) - 1
+    chosen: list[Any] = []
+    place = len(best) - 1
     while place:
         _, place, choice = best[place]
         chosen.append(choice)

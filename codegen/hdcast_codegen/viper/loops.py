@@ -57,8 +57,8 @@ def worth_unrolling(kernel: ir.Kernel) -> set[ir.Loop]:
 
 class _Hoister:
     def __init__(self, kernel: ir.Kernel) -> None:
-        self.writes = Counter(local for s in ir.walk(kernel.body) for local in ir.written(s))
-        self.writes.update(kernel.parameters)
+        self.writes: Counter[Any] = Counter(kernel.parameters)
+        self.writes.update(local for s in ir.walk(kernel.body) for local in ir.written(s))
         self.numbers = count()
 
     def visit(self, body: ir.Block) -> None:

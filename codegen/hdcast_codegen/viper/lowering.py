@@ -146,7 +146,7 @@ class _Lowering:
         return ir.Var(expr.name) if kind is ir.Var else ir.Const(int(expr.value))
 
     def to_bits(self, value: ir.Expr, shift: ir.Expr) -> ir.Expr:
-        if type(value) is type(shift) is ir.Const and not ir.is_small(value.value << shift.value):  # type: ignore[union-attr]
+        if type(value) is type(shift) is ir.Const and not ir.is_small(value.value << shift.value):
             value = self.copy(value)
         return _chain(value, "<<", shift)
 

@@ -17,7 +17,7 @@ _COMPILERS = ("ziglang", "mpy_cross")
 @cache
 def _installation() -> str:
     """Changes with any file that decides what is generated."""
-    files = []
+    files: list[Path] = []
     for package in _PACKAGES + _COMPILERS:
         if (spec := importlib.util.find_spec(package)) and spec.origin:
             start = Path(spec.origin)

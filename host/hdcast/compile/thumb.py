@@ -13,12 +13,19 @@ from hdcast_firmware.kernel.boundary import UNCONVERTED
 
 # Otherwise clang turns the loop over skipped periods into a call of its division routine.
 NO_DIVISION = ("-mllvm", "-replexitval=never")
+# With eight registers and no conditional move, a value that is kept for later, or picked without a
+# branch, costs more than it saves.
+_FEW_REGISTERS = (
+    *("-disable-constant-hoisting", "-disable-machine-cse", "-enable-pre=false"),
+    *("-phi-node-folding-threshold=0", "-two-entry-phi-node-folding-threshold=0"),
+)
 # A section for each function, with nothing that depends on where it is loaded.
 _FLAGS = (
     *("-target", "thumb-freestanding-eabi", "-mcpu=cortex_m0plus", "-O2", "-g0", "-c"),
     *("-ffreestanding", "-ffunction-sections", "-fno-jump-tables", "-fno-unwind-tables"),
     "-fno-strict-aliasing",
     *NO_DIVISION,
+    *(word for option in _FEW_REGISTERS for word in ("-mllvm", option)),
 )
 _STEP = """
 int32_t step(model_state *state, int32_t reading, const model_tables_type *tables)

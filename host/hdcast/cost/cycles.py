@@ -47,6 +47,10 @@ class Cycles:
     which few steps of another form to count.
     """
 
+    _rows: Words
+    _settled: Words  # the state after them
+    _usual: list[_Step]
+
     def __init__(
         self,
         model: Model,
