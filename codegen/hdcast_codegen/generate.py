@@ -46,7 +46,9 @@ def c_unit(
     """A unit that has the function `NAME_kernel`, and may be given more."""
     unit, types = Unit(name, audience, public), declarations.Types(name)
     parameters = f"{types.state}, {types.tables}, int32_t reading"
-    signature = f"static inline int32_t {name}_kernel({parameters})"
+    # A header's user may call it from several places. Native code must be one function.
+    linkage = "static inline" if unit.is_read else f"{unit.upper}_INLINE"
+    signature = f"{linkage} int32_t {name}_kernel({parameters})"
     unit.add(tidied_kernel(program, audience), signature, types)
     return unit
 

@@ -23,7 +23,7 @@ _FEW_REGISTERS = (
 _FLAGS = (
     *("-target", "thumb-freestanding-eabi", "-mcpu=cortex_m0plus", "-O2", "-g0", "-c"),
     *("-ffreestanding", "-ffunction-sections", "-fno-jump-tables", "-fno-unwind-tables"),
-    "-fno-strict-aliasing",
+    *("-fno-strict-aliasing", "-fomit-frame-pointer"),
     *NO_DIVISION,
     *(word for option in _FEW_REGISTERS for word in ("-mllvm", option)),
 )
