@@ -73,6 +73,11 @@ def table(rng):
     return {"a": a, "b": b, "y": y}
 
 
+def preset(name, dimensions, task="forecast", **options):
+    window = {"window": 4} if task == "forecast" else {}
+    return {"preset": name, "dimensions": dimensions, "task": task, "options": options, **window}
+
+
 _BINARY = {"models": 2, "clustering": "hamming", "query": "binary", "model": "binary"}
 RECIPES = {  # the world, and the keywords of `hdcast.train`
     "day": (rhythm, {"horizon": 24, "dimensions": 32, "window": 4}),
@@ -80,12 +85,11 @@ RECIPES = {  # the world, and the keywords of `hdcast.train`
     "series": (rooms, {"horizon": 3, "series": "room"}),
     "regress": (table, {"task": "regress"}),
     "untrained": (tone, None),
-    "reghd": (tone, {"preset": "reghd", "dimensions": 128, "window": 4, "options": {"models": 2}}),
-    "reghd-binary": (
-        table,
-        {"task": "regress", "preset": "reghd", "dimensions": 256, "options": _BINARY},
-    ),
-    "kalmanhd": (tone, {"preset": "kalmanhd", "dimensions": 128, "window": 4}),
+    "reghd": (tone, preset("reghd", 128, form="published", models=2)),
+    "reghd-binary": (table, preset("reghd", 256, "regress", **_BINARY)),
+    "reghd-compact": (table, preset("reghd", 128, "regress")),
+    "kalmanhd": (tone, preset("kalmanhd", 128, form="stable")),
+    "kalmanhd-compact": (lambda rng: {"y": ringing(rng)}, preset("kalmanhd", 128)),
 }
 
 

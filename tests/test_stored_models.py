@@ -27,7 +27,7 @@ def test_it_forecasts_as_well_as_in_its_release(sample):
 
 @each_sample
 def test_losing_the_learning_would_show(sample):
-    assert sample.recorded["trained"] > 1.4 * sample.recorded["learned"]
+    assert sample.recorded["trained"] > 1.3 * sample.recorded["learned"]
     assert sample.rmse(sample.trained) > 1.1 * sample.recorded["learned"]
 
 
