@@ -13,7 +13,15 @@ from pathlib import Path
 from hdcast.logs import Request, read_log, stream_log
 
 SERIES = 1000
-FORMS = ("ISO stamps", "day first, decimal commas", "long, 1,000 series", "wide, 1,000 series")
+FORMS = (
+    "ISO stamps",
+    "day first, decimal commas",
+    "long, 1,000 series",
+    "wide, 1,000 series",
+    "labelled lines",
+    "JSON Lines",
+    "Parquet",
+)
 
 
 def write_log(path: str, form: str, readings: int) -> None:
@@ -30,7 +38,14 @@ def write_log(path: str, form: str, readings: int) -> None:
         frame = frame.with_columns(sensor=np.arange(readings) % SERIES)
     else:
         frame = frame.with_columns(other=values[::-1])
-    if form.startswith("day"):
+    if form.startswith("labelled"):
+        lines = frame.select(pl.format("{} -> value: {} C, other: {}", "time", "value", "other"))
+        lines.write_csv(path, include_header=False, quote_style="never")
+    elif form.startswith("JSON"):
+        frame.write_ndjson(path)
+    elif form == "Parquet":
+        frame.write_parquet(path)
+    elif form.startswith("day"):
         frame.write_csv(path, separator=";", decimal_comma=True, datetime_format="%d/%m/%Y %H:%M")
     else:
         frame.write_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")

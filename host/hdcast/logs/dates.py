@@ -16,7 +16,7 @@ _CLOCK = (
     r"\s?(?:(?P<half>[AaPp])(?:\.?[Mm]\.?)?)?"
 )
 _ZONE = (
-    r"\s?(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
+    r"\s?(?P<utc>Z|UTC|GMT)?(?:[A-Z]{0,4}(?P<sign>[-+])(?P<zone_hour>\d\d?):?(?P<zone_minute>\d\d)?)?"
     r"(?:\s?[A-Z]{2,5}|\s?\[[\w/+-]+\]|\s\([\w ]+\))?"
 )
 _MONTH, _DAY = r"[A-Za-zÀ-ÿ]{3,10}", r"\d{1,4}(?:st|nd|rd|th)?"

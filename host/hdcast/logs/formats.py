@@ -19,6 +19,7 @@ from hdcast.logs.log import Request
 from hdcast.logs.names import Names, listed, unique_names
 
 _PARQUET_ROWS, _SQLITE_ROWS, _LONGEST_LIST = 500_000, 20_000, 64
+_AS_THEY_ARE = (pl.Boolean, pl.Datetime("ms"), pl.Datetime("us"), pl.Datetime("ns"))
 
 
 @contextlib.contextmanager
@@ -46,7 +47,7 @@ def _flat(column: pl.Series, name: str) -> Iterator[pl.Series]:
             yield from _flat(field, f"{name}.{field.name}")
     elif column.dtype == pl.Duration:
         yield column.dt.total_milliseconds().cast(pl.Datetime("ms")).alias(name)
-    elif column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Datetime(time_zone=None)):
+    elif column.dtype.is_numeric() or column.dtype in _AS_THEY_ARE:
         yield column.alias(name)
     elif column.dtype not in (pl.Binary, pl.Array, pl.Object):  # a stamp keeps its offset
         yield column.cast(pl.String).str.strip_chars().replace("", None).alias(name)

@@ -39,7 +39,6 @@ _OBJECT = r'^[^{"]*\{\s*".*\}[\s,]*$'
 _LABELLED_NUMBER = r"\pL[^:=,;]*[:=]\s*,?(?:[-+]?\.?\d|nan)"
 _BARE_NUMBER = r"^\W*\d|[,;|\t]\W*\d[\d.]*\W*(?:[,;|\t]|$)"
 _NOT_JSON = r"([:,\[] ?)-?(?:nan|NaN|inf|Infinity)\b"
-_MEANING = {"unit": pl.String, "label": pl.String}
 _HELD_LINES = 200
 
 
@@ -140,7 +139,7 @@ def _pairs(lines: pl.Series, request: Request) -> pl.DataFrame:
     parts = marked.to_frame("part").with_row_index("at").explode("part")
     between, value = parts["part"].str.split_exact("\x1f", 1).struct.unnest()
     texts = between.unique()
-    meanings = pl.DataFrame(map(_unit_and_label, texts), _MEANING, orient="row")
+    meanings = pl.DataFrame(map(_unit_and_label, texts), {"unit": str, "label": str}, orient="row")
     units, labels = meanings[between.replace_strict(texts, range(len(texts)))]
     value = value.str.strip_chars(" \t:=,;|\"'")
     pairs = parts.select("at", label=labels, unit=units.shift(-1), value=value).drop_nulls()
