@@ -34,7 +34,11 @@ def emulate(firmware, *options):
 
 
 def shown(process, words):
-    return next(line for line in process.stderr if words in line)
+    for line in process.stderr:
+        print(line, end="")
+        if words in line:
+            return line
+    pytest.fail(f"the board never showed {words!r}")
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import os
 import select
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from hdcast_codegen.images import ERASED, SECTOR, Image
 RESET = "~reset"
 _LOOK_SECONDS = 0.05  # between looks at the keyboard and the board
 _SAVE_SECONDS = 0.5
+_HANDOVER_SECONDS = 0.15  # of the board's own
 _STOP_SECONDS = 2.0  # of the board's own, for its program to save
 
 _PICO = hdcast_boards.load("pico")
@@ -88,6 +90,7 @@ class EmulatedBoard:
     def converse(self, show: Callable[[str], None], stopped: Callable[[], bool]) -> None:
         """Pass lines from standard input to the board, and `show` its own, until `stopped`."""
         typed, printed, saved_at = b"", b"", time.monotonic()
+        waiting: deque[bytes] = deque()
         keyboard = [sys.stdin.fileno()] if sys.stdin else []
         while not stopped():
             if not self.pico.running:
@@ -97,9 +100,12 @@ class EmulatedBoard:
                 if not (data := os.read(keys, 4096)):
                     keyboard, data = [], b"\n" * bool(typed)
                 *lines, typed = (typed + data).split(b"\n")
-                for line in lines:
-                    self._type(line.rstrip(b"\r"), show)
+                waiting += lines
+            while waiting and self._type(waiting[0].rstrip(b"\r")):
+                waiting.popleft()
             *lines, printed = (printed + self.pico.usb.read_all()).split(b"\n")
+            if not self._is_ours():
+                lines, printed = [], b""
             for line in lines:
                 show(line.rstrip(b"\r").decode(errors="replace"))
             self.pico.uart.read_all()  # nobody is listening
@@ -121,13 +127,19 @@ class EmulatedBoard:
                     break
             self._file.save(self.pico.flash())
 
-    def _type(self, line: bytes, show: Callable[[str], None]) -> None:
+    def _is_ours(self) -> bool:
+        """Whether the port is free, and the board has finished answering whoever had it."""
+        return self.pico.seconds - self.pico.usb.used_at > _HANDOVER_SECONDS
+
+    def _type(self, line: bytes) -> bool:
+        """False if the line has to wait, because it would garble what a program is sending."""
         if line.strip() == RESET.encode():
             self.pico.power_cycle()
-        elif self.pico.usb.in_use:
-            show(f"note: not sent, because another program has {self.pico.port} open")
+        elif not self._is_ours():
+            return False
         else:
             self.pico.usb.write(line + b"\r")
+        return True
 
 
 def _belongs_to_the_shell(descriptor: int) -> bool:

@@ -271,8 +271,7 @@ class Pico:
             while not self._jobs.empty():
                 self._jobs.get()()
             self.chip.run_briefly()
-            milliseconds = int(self.seconds * 1000)
-            ports = self.usb.exchange(milliseconds) + self.uart.exchange(milliseconds)
+            ports = self.usb.exchange(self.seconds) + self.uart.exchange(self.seconds)
             fed = self._usb_host.feed() | self._feed_uart()
             asleep = self.chip.rp2040.core.waiting and not fed
             pause = _SLICE_SECONDS / self.idle_speed if asleep else 0

@@ -1,6 +1,7 @@
 """The host's end of a serial link to the emulated board."""
 
 import contextlib
+import math
 import os
 import threading
 import tty
@@ -30,7 +31,7 @@ class Wire:
         os.close(slave)  # the master now reports a hang-up whenever no program has the port open
         os.set_blocking(self._master, False)
         self._taken_over = False
-        self.in_use = False  # by a program, when the emulator last looked
+        self.used_at = -math.inf  # the board's seconds when a program last had the port open
         pulse.publish(self._master, 0)
 
     def write(self, data: bytes) -> None:
@@ -74,12 +75,13 @@ class Wire:
                 self._received += data
                 self._changed.notify_all()
 
-    def exchange(self, milliseconds: int) -> list[int]:
+    def exchange(self, seconds: float) -> list[int]:
         """Move bytes to and from the port; return its descriptor if it is worth waiting on."""
-        pulse.publish(self._master, milliseconds)
+        pulse.publish(self._master, int(seconds * 1000))
         if not self._read_port():
             self._to_port.clear()
             return []
+        self.used_at = seconds
         self._flush()
         return [self._master]
 
@@ -95,12 +97,12 @@ class Wire:
             return False
         try:
             data = os.read(self._master, 4096)
-            self.in_use = bool(data)
+            in_use = bool(data)
         except OSError as error:
-            data, self.in_use = b"", isinstance(error, BlockingIOError)
+            data, in_use = b"", isinstance(error, BlockingIOError)
         with self._changed:
             self._to_board += data
-        return self.in_use
+        return in_use
 
     def _flush(self) -> None:
         if self._to_port:
