@@ -27,7 +27,13 @@ def read_stamps(stamps, name="time", **options):
         *("%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%y, %H:%M:%S", "%y-%m-%d %H:%M"),
         *("%d-%b-%y %H:%M", "%B %d, %Y at %I:%M%p", "%a, %d %b %Y %H:%M:%S GMT"),
         *("%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%SZ", "%Y%m%d%H%M%S", "%Y%m%d%H"),
-        *("%Y-%m-%d %H:%M:%S CET", "%Y-%m-%d %H:%M:%S,000", "%Y-%m-%d %H", "%F %T CEST+0200", "%b %d %Y %H:%M"),
+        *(
+            "%Y-%m-%d %H:%M:%S CET",
+            "%Y-%m-%d %H:%M:%S,000",
+            "%Y-%m-%d %H",
+            "%F %T CEST+0200",
+            "%b %d %Y %H:%M",
+        ),
     ],
 )
 def test_spellings_of_stamps(form):

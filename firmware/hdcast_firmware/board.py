@@ -26,7 +26,8 @@ class UartPort:
 
     def __init__(self, uart: "Any") -> None:
         self.readinto, self.write = uart.readinto, uart.write
-        self._usb, self._byte = sys.stdin.buffer, bytearray(1)
+        self._usb: Any = sys.stdin.buffer
+        self._byte = bytearray(1)
         self._poller: Any = select.poll()
         self._poller.register(uart, select.POLLIN)
         self._poller.register(self._usb, select.POLLIN)
@@ -45,7 +46,7 @@ class UartPort:
                 return (True,) if on_uart else ()
 
     def _read_usb(self) -> None:
-        self._usb.readinto(self._byte)  # type: ignore[attr-defined]
+        self._usb.readinto(self._byte)
         if self._byte[0] == 0x03:
             raise KeyboardInterrupt
         if self._byte[0] in (0x0A, 0x0D):

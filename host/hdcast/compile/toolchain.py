@@ -69,6 +69,7 @@ def _build(
             if done.returncode:
                 lines = [line for line in done.stderr.splitlines() if "rror" in line]
                 cause = "; ".join(lines[:3]) or " ".join(done.stderr.split())[-300:]
+                cause = cause or f"it exited with status {done.returncode}"
                 raise HdcastError(f"{Path(command[0]).stem} could not build the kernel: {cause}")
             return Path(folder, "built").read_bytes()
     except OSError as error:

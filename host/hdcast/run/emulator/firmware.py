@@ -216,7 +216,7 @@ class Pico:
         if isinstance(image, bytes):
             self.chip.memory(FLASH_START, len(image))[:] = image
         elif Path(image).suffix == ".hex":
-            records = IntelHex(io.StringIO(Path(image).read_text()))
+            records = IntelHex(io.StringIO(Path(image).read_text(encoding="ascii")))
             self._load(records.tobinstr(start=FLASH_START))
         else:
             load_uf2(Path(image), self.chip.rp2040)
