@@ -55,9 +55,6 @@ def random_model(shape):
         signals += [signal(0), *(signal(0, lag, 0) for lag in range(1, shape.window))]
         signals += [signal(1, 0, 1)] if shape.inputs else []
         sizes = [power_of_two(max(shape.window, horizon))] + [2] * shape.inputs
-    season = 3 * (1 + shape.seed % 3) if period else 0
-    if season:
-        signals, sizes = [signal(shape.inputs + 1, 1, 0), *signals], [*sizes, 2]
     calendar = [signal(frame.TIME_OF_DAY), signal(frame.WEEKDAY)] if ticks_per_second else []
     encoder, encoder_tables = random_encoder(
         random, shape, signals[:6] + calendar, ticks_per_second
@@ -92,9 +89,10 @@ def random_model(shape):
         "term_bits": 10,
         "term_copies": 2,
         "bit_unit": 7,
-        "season": season,
-        "day": 3,
-        "season_phase": period // 3,
+        "follows_rhythm": False,
+        "follows_clock": False,
+        "cycle": 0,
+        "anchors": 0,
         **encoder,
     }
     term_weights = random.integers(-400, 400, (len(terms), horizon, 2)) // len(terms)
@@ -111,8 +109,6 @@ def random_model(shape):
         "term_checks": checks.astype(np.int16),
         "bit_weights": random.integers(-128, 128, horizon * 32 * encoder["words"], np.int8),
         "learner": (np.c_[[200_000, 20, 3000]] // np.arange(1, horizon + 1)).astype("i4").ravel(),
-        "profile": random.integers(-900, 900, shape.series * season, np.int32),
-        "profile_weights": random.integers(0, 257, horizon if season else 0, np.int32),
         **encoder_tables,
     }
     program = Program("levels", constants, tables)

@@ -35,7 +35,7 @@ class Levels:
 
     def predict(self):
         frame, c, s = self.frame, self.c, self.frame.s
-        usual_moves = self._follow_profile() if c.season else 0
+        usual_moves = self._follow_profile() if c.follows_rhythm else 0
         frame.made(s.queries, 0)[:] = self._encode()
         signals = np.array([frame.signal(term) for term in c.terms], np.int64)
         values = clip(signals, self.low, self.high)

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.cores import CORES
 from hdcast_firmware.kernel.language import Field
+from hdcast_firmware.kernel.outlook import state as outlook
+from hdcast_firmware.kernel.rhythm import state as rhythm
 from hdcast_firmware.kernel.scaling import measured_lanes
 
 Words = NDArray[np.int32]
@@ -98,7 +100,9 @@ class Program:
     def shape(self) -> Any:
         """The constants as the kernel sees them."""
         shape = SimpleNamespace(**vars(_as_attributes(self.constants)), core=CORES[self.core])
-        shape.fields = frame.fields(shape) + shape.core.fields(shape)
+        shape.fields = [
+            field for part in (frame, shape.core, rhythm, outlook) for field in part.fields(shape)
+        ]
         shape.measured = tuple(measured_lanes(shape.fields, shape.series_count))
         return shape
 

@@ -107,6 +107,9 @@ class Frame(Protocol):
     least_wait: int  # small moves before the scale zooms in, on a new model
     most_wait: int  # and on one that has run for long
     measured: Sequence[Measured]  # the generator collects these from the fields
+    cycle: int  # 0 for a model with no rhythm: see `rhythm.state`
+    anchors: int  # 0 for a model with no outlook: see `outlook.state`
+    follows_clock: bool  # whether the rhythm does; False for a season that is only counted
     uses_calendar: bool
     falls_back: bool
     miss_rate: int  # the share of readings that an interval should miss, Q10
@@ -172,6 +175,8 @@ class Frame(Protocol):
     tracks: Array
     estimates: Array
     history: Array
+    rhythm: Array
+    mood: Array
 
 
 def fields(m: Frame) -> list[Field]:

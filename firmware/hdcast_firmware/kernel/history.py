@@ -61,11 +61,13 @@ def set_estimate(m: Frame, ahead: int, value: int) -> None:
 
 def calendar(m: Frame, source: int) -> int:
     """Ticks since midnight or days since Thursday, by long division; NO_CLOCK if never told."""
-    ticks = m.clock
+    ticks = m.rhythm[0].moment if m.follows_clock else m.clock
     day = 86_400 * m.ticks_per_second
     weekday = NO_CLOCK
     if ticks >= 0:
-        for bit in reversed(range((TIME_WRAP // (7 * day) - 1).bit_length())):
+        for bit in reversed(
+            range(0 if m.follows_clock else (TIME_WRAP // (7 * day) - 1).bit_length())
+        ):
             if ticks >= 7 * day << bit:
                 ticks -= 7 * day << bit
         weekday = 0

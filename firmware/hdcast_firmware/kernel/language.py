@@ -151,3 +151,43 @@ def reciprocal(value: int) -> int:
     fraction = value & 16383
     # The parabola with the least relative error on [1, 2).
     return (16219 - ((13240 - (fraction * 5296 >> 14)) * fraction >> 14)) >> halvings
+
+
+def within(value: int, limit: int) -> int:
+    """Saturated to `limit` either way."""
+    if value > limit:
+        value = limit
+    if value < -limit:
+        value = -limit
+    return value
+
+
+def wrapped(value: int, length: int) -> int:
+    """value % length, for a value from 0 to less than twice the constant `length`."""
+    if value >= length:
+        value -= length
+    return value
+
+
+def bit_length(value: int, most: int) -> int:
+    """As `int.bit_length`, but below `most`, a constant power of two."""
+    length = 0
+    for bits in [most >> halving for halving in range(1, most.bit_length())]:
+        if value >> (bits - 1):
+            value >>= bits
+            length += bits
+    return length
+
+
+def ratio(part: int, whole: int) -> int:
+    """part / whole in Q6, from 0 to just under 16, by long division. `whole` is below 2**26."""
+    whole = clamp(whole, 1, (1 << 26) - 1) << 4
+    rest = smaller(larger(part, 0), whole)
+    result = 0
+    for _ in range(10):
+        rest = (rest & (1 << 30) - 1) << 1
+        result <<= 1
+        if rest >= whole:
+            rest -= whole
+            result += 1
+    return result

@@ -11,7 +11,6 @@ correction fills the top of its word, so every pattern of bits is one that the p
 from collections.abc import Sequence
 from typing import Protocol
 
-from hdcast_firmware.kernel import profile
 from hdcast_firmware.kernel.frame import SCORE_MAX, SPREAD_BITS, Ring, Signal
 from hdcast_firmware.kernel.history import (
     past_reading,
@@ -38,6 +37,9 @@ from hdcast_firmware.kernel.language import (
     smaller,
     unrolled,
 )
+from hdcast_firmware.kernel.outlook.state import Outlook
+from hdcast_firmware.kernel.rhythm.learning import usual_move
+from hdcast_firmware.kernel.rhythm.state import swing
 from hdcast_firmware.kernel.tracking import ERROR_MAX, margin, saving, usual_error
 
 FEATURE_BITS = 6  # a term's feature is Q6, scaled so that its usual size is about 1
@@ -47,6 +49,7 @@ CORRECTION_BITS = 17  # a term's stored correction is Q17 readings
 CORRECTION_LIMIT = 1 << 30  # of half a stored correction
 VARIANCE_BITS = 24  # variances are Q24 multiples of the measurement noise
 VARIANCE_MAX = (1 << 20) - 1
+RHYTHM_BITS = 8  # of `rhythm_weights`
 OFFSET_LIMIT = 1 << 25
 
 # Rows of the table `learner`, which has a column for each horizon. All are Q24 variances.
@@ -77,7 +80,7 @@ class Binding(Protocol):
     words: Sequence[int]
 
 
-class Levels(profile.Profiled, Protocol):
+class Levels(Outlook, Protocol):
     # Constants
     terms: Sequence[Term]
     term_bits: int  # the fractional bits of `term_weights`
@@ -86,7 +89,13 @@ class Levels(profile.Profiled, Protocol):
     channels: Sequence[Channel]
     bindings: Sequence[Binding]
     words: int
+    follows_rhythm: bool
+    far_bits: int  # the fractional bits of `far_term_weights`
+    far_unit: int  # a step of `far_bit_weights`, in Q6 readings
     # Tables
+    rhythm_weights: Array  # by near step: how much of the rhythm's change to expect, Q8
+    far_term_weights: Array  # by anchor after the first, then by term's feature
+    far_bit_weights: Array
     term_weights: Array  # by term, then by horizon, then by copy
     term_checks: Array  # by horizon, if there are spares: the XOR of the terms' weights
     bit_weights: Array
@@ -138,14 +147,11 @@ def fields(m: Levels) -> list[Field]:
         cells("term_cells", len(m.terms)),
         cells("bit_cells", 32 * m.words),
         Field("levels", level, "a ring for each channel", levels, per_series=True),
-        *profile.fields(m),
     ]
 
 
 def predict(m: Levels) -> None:
     newest = m.newest if m.forecasts else 0
-    if m.season:
-        profile.follow(m, newest)
     encode(m, newest)
     values = [clamp(read(m, term, newest), term.low, term.high) for term in m.terms]
     features = features_at(m, 0)
@@ -158,8 +164,8 @@ def predict(m: Levels) -> None:
             linear += value * weights[index * m.near * m.term_copies]
         bits = weigh(m, ahead, 0)
         trained = (linear >> m.term_bits) + shift_to_nearest(bits * m.bit_unit, WEIGHT_BITS)
-        if m.season:
-            trained += profile.usual_move(m, ahead)
+        if m.follows_rhythm:
+            trained += shift_to_nearest(usual_move(m, ahead) * m.rhythm_weights[ahead], RHYTHM_BITS)
         trained = clamp(trained, -OFFSET_LIMIT, OFFSET_LIMIT - 1)
         sums = m.sums[place(m, m.pending, 0) * m.near + ahead]
         sums.trained = trained
@@ -167,6 +173,25 @@ def predict(m: Levels) -> None:
         if m.merits[ahead].lead > 0:
             trained += m.correction
         set_estimate(m, ahead, newest + trained)
+    if m.anchors and m.has_hints:
+        set_hints(m)
+
+
+def set_hints(m: Levels) -> None:
+    """What the log showed that the outlook misses at each far anchor."""
+    features = features_at(m, 0)
+    query = query_at(m, 0)
+    for far in range(m.anchors - 1):
+        weights = m.far_term_weights[far * len(m.terms) :]
+        linear = 0
+        for index in range(len(m.terms)):
+            linear += features[index] * weights[index]
+        bits = 0
+        for word in range(m.words):
+            first = (far * m.words + word) * 32
+            for bit in set_bits(query[word]):
+                bits += m.far_bit_weights[first + bit]
+        m.hints[far + 1] = swing((linear >> m.far_bits) + (bits * m.far_unit >> WEIGHT_BITS))
 
 
 def sound_weights(m: Levels, ahead: int) -> Array:

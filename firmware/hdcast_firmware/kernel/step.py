@@ -20,6 +20,8 @@ from hdcast_firmware.kernel.frame import (
 from hdcast_firmware.kernel.guard import REFUSE, TAKE, judge, unless_code
 from hdcast_firmware.kernel.history import estimate, mend, recall, remember
 from hdcast_firmware.kernel.language import clamp, larger, magnitude, smaller, unrolled
+from hdcast_firmware.kernel.outlook import forecasting
+from hdcast_firmware.kernel.rhythm.learning import follow_rhythm
 from hdcast_firmware.kernel.scaling import REACH, follow, leap, leap_size, to_inner, yield_bounds
 from hdcast_firmware.kernel.tracking import (
     issued,
@@ -85,7 +87,7 @@ def forecast_series(m: Frame) -> None:
         m.periods = 1
         advance(m, 1)
     if m.age:
-        publish_forecasts(m)
+        (forecasting.publish if m.anchors else publish_forecasts)(m)
     else:
         for ahead in range(m.horizon):
             m.forecast[ahead] = MISSING
@@ -166,10 +168,15 @@ def advance(m: Frame, is_live: int) -> None:
     if reading != MISSING:
         reading = clamp(reading, LOWEST, LIMIT)
         m.head = (m.head - 1) & m.head_mask
+        move = reading - m.newest
         m.newest = reading
         remember(m, m.history, m.rings[TARGET], reading)
         remember_inputs(m, is_live)
+        if m.cycle:
+            follow_rhythm(m, move)
         m.core.predict(m)
+        if m.anchors:
+            forecasting.observe(m)
         m.age = clamp(m.age + 1, 0, m.warm_up + m.near)
 
 

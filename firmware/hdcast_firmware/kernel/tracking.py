@@ -36,8 +36,8 @@ def set_prediction(m: Frame, prediction: int) -> None:
     scale = output_scale(m)
     width = half_width(m, 0)
     m.prediction = to_output(scale, prediction)
-    m.low = to_output(scale, prediction - width)
-    m.high = to_output(scale, prediction + width)
+    m.low = to_output(scale, prediction - (m.mood[0].below if m.anchors else width))
+    m.high = to_output(scale, prediction + (m.mood[0].above if m.anchors else width))
     if m.falls_back and m.tracks[0].trust < 0:
         m.status |= IS_FALLBACK
 

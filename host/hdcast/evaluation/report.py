@@ -106,7 +106,7 @@ def _all_series(evaluation: Evaluation) -> str:
 
 def _shown_series(evaluation: Evaluation) -> str:
     trace, parts = evaluation.trace, []
-    usual, period_ms = usual_readings(trace.learned), evaluation.period_ms
+    usual = usual_readings(trace.learned)
     roles = [""] * FEW_SERIES
     if len(evaluation.sheets) > FEW_SERIES:
         roles = ["The worst series: ", "A typical series: ", "The best series: "]
@@ -117,8 +117,8 @@ def _shown_series(evaluation: Evaluation) -> str:
         pictures = evaluation.forecast_charts(series)
         if not trace.outlooks[series]:
             pictures.append(charts.close_up_chart(*shown))
-        if usual is not None and period_ms:
-            pictures.append(charts.rhythm_chart(usual, series, period_ms))
+        if usual is not None:
+            pictures.append(charts.rhythm_chart(usual, series, usual.slot_ms))
         if trace.outlooks[series] or len(entries) > len(pictures[0].layers[0].x):
             pictures.append(charts.overview_chart(*shown))
         heading = f"{role}{sheet.name}" if evaluation.has_series else "Scores and forecasts"

@@ -1,6 +1,6 @@
 """The largest models that hdcast makes or opens. `hdcast.logs.limits` has the limits on logs."""
 
-MAX_HORIZON = 256
+MAX_HORIZON = 1024
 MAX_WINDOW = 2048
 MAX_DIMENSIONS = 4096  # of the default model
 MAX_TERMS = 120  # of its linear part: with more, the sum of their variances could overflow

@@ -17,11 +17,20 @@ from collections.abc import Callable
 import numpy as np
 
 from hdcast.model.codes import code_table, numeric_codes
+from hdcast.model.rhythm import Rhythm, cycle_bits
 from hdcast.model.stored import Stored
 from hdcast_codegen.description import Scale
 from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.language import INT_MAX, INT_MIN
 from hdcast_firmware.kernel.levels import finer_bits
+from hdcast_firmware.kernel.rhythm.state import (
+    CHECKS_BACK,
+    DOUBT_BITS,
+    MEAN_LIMIT,
+    MOST_VISITS,
+    PACE_BITS,
+    SWING_LIMIT,
+)
 from hdcast_firmware.kernel.scaling import zoom_wait
 
 
@@ -34,6 +43,7 @@ def _frame_from_1(old: Stored) -> None:
     _clock_from_1(old)
     _guard_from_1(old)
     _scale_from_1(old)
+    old.constants.update(anchors=0, cycle=0, follows_clock=False)
 
 
 def _clock_from_1(old: Stored) -> None:
@@ -78,11 +88,55 @@ def _levels_from_1(old: Stored) -> None:
     old.rename("contests", "merits")
     old.state["merits.lead"] = old.state["merits.lead"].clip(-frame.SCORE_MAX, frame.SCORE_MAX)
     old.constants.update(term_copies=1, bit_unit=1)
+    _rhythm_from_1(old)
     # Corrections were Q6, in the low bits of their words.
     old.state["term_cells.weight"] <<= 11
     if words := old.constants["words"]:
         widened = old.state["bit_cells.weight"] << (11 + finer_bits(words))
         old.state["bit_cells.weight"] = widened.clip(INT_MIN, INT_MAX)
+
+
+def _rhythm_from_1(old: Stored) -> None:
+    """Version 1 had a trained profile of the day or the week, and corrections to it."""
+    constants, state = old.constants, old.state
+    slots, day, phase = (constants.pop(name) for name in ("season", "day", "season_phase"))
+    constants["follows_rhythm"] = bool(slots)
+    if slots:
+        profile = old.tables["profile"].reshape(-1, slots) + state["profile_corrections"]
+        cycle = day if day > 1 else slots
+        rhythm = Rhythm(
+            cycle=cycle,
+            season=7 * day,
+            slot_ticks=constants["period"],
+            beat=constants["period"],
+            slot_phase=phase,
+            week_slots=slots if slots > cycle else 0,
+            cycle_bits=cycle_bits(cycle),
+            follows_clock=True,
+            uses_week=slots > cycle,
+        )
+        constants.update(rhythm._asdict())
+        old.tables |= rhythm.tables(constants["horizon"])
+        old.rename("profile_weights", "rhythm_weights")
+        level = profile.sum(1, keepdims=True) // slots
+        daily = (profile - level).reshape(len(profile), -1, cycle).sum(1) * cycle // slots
+        swings = {"slots.usual": daily}
+        if rhythm.week_slots:
+            swings["week"] = profile - level - np.tile(daily, 7)
+        for name, values in swings.items():
+            state[name] = values.clip(-SWING_LIMIT, SWING_LIMIT - 1)
+        state |= {
+            "slots.visits": MOST_VISITS,
+            "rhythm.level": level.clip(frame.LOWEST, frame.LIMIT),
+            "rhythm.size": (state["profile_fit.size"] >> 3).clip(0, MEAN_LIMIT - 1),  # Q7 to Q4
+            "rhythm.gear": rhythm.cycle_bits + 2,
+            "rhythm.stir": 1 << (12 + PACE_BITS),
+        }
+        if cycle > CHECKS_BACK:
+            state["search.adrift"] = (state["clock"] == frame.NO_CLOCK).astype(np.int64)
+            state["search.usual_ratio"] = 1 << DOUBT_BITS
+            state["checked"] = np.repeat(state["newest"], CHECKS_BACK, 1)
+    old.drop("profile", "profile_weights", "profile_corrections", "profile_fit", "slot", "usual")
 
 
 def _presets_from_1(old: Stored) -> None:

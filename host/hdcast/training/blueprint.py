@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from hdcast.model import Input, Model, Scale
 from hdcast.model.codes import code_table, numeric_codes
+from hdcast.model.rhythm import Rhythm
+from hdcast.training.outlooks import Outlook
 from hdcast_codegen.program import Program, Words
 from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.scaling import zoom_wait
@@ -109,6 +111,8 @@ class Blueprint:
     averages: bool = False
     longest_gap: int = 16
     coverage: float = 0.9
+    rhythm: Rhythm = Rhythm()  # noqa: RUF009 (immutable)
+    outlook: Outlook = Outlook()  # noqa: RUF009
     preset: str | None = None
     reading: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
@@ -120,6 +124,16 @@ class Blueprint:
         return 1 if self.period_ms % 1000 == 0 or self.period_ms > 60_000 else 1000
 
     @property
+    def near(self) -> int:
+        """The first steps of the horizon, which the core forecasts and learns one by one."""
+        return 1 if self.outlook.steps else self.horizon
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        """Those that the core has weights for."""
+        return self.outlook.steps if self.outlook.has_hints else tuple(range(1, self.near + 1))
+
+    @property
     def deviation(self) -> int:
         """The source that holds each reading less the profile's."""
         return len(self.inputs) + 1
@@ -127,8 +141,10 @@ class Blueprint:
     def ticks(self, milliseconds: int | None) -> int:
         return round((milliseconds or 0) * self.ticks_per_second / 1000)
 
-    def rings(self, signals: Iterable[Signal], has_profile: bool) -> list[dict[str, int]]:
-        lengths = [self.horizon * self.forecasts] + [0] * (len(self.inputs) + has_profile)
+    def rings(self, signals: Iterable[Signal]) -> list[dict[str, int]]:
+        lengths = [max(self.near * self.forecasts, self.outlook.reach)] + [0] * (
+            len(self.inputs) + bool(self.rhythm.cycle)
+        )
         for signal in signals:
             if signal.source >= 0:
                 lengths[signal.source] = max(lengths[signal.source], signal.depth + 1)
@@ -168,19 +184,18 @@ class Blueprint:
         falls_back: bool = True,
         warm_up: int = 0,
         longest_ring: int = 1,
-        has_profile: bool = False,
     ) -> Model:
         """A model that has seen no reading. `signals` are those that the core reads, and
         `longest_ring` is the longest of its own rings."""
-        rings = self.rings(signals, has_profile)
+        rings = self.rings(signals)
         sources = {signal.source for signal in signals}
-        pending = ring_size(self.horizon)
+        pending = ring_size(self.near)
         pace, wait = self.pace_ms or self.period_ms, zoom_wait(self.period_ms)
         codes = numeric_codes(self.reading.get("missing", ()))
         shared = {
             "forecasts": self.forecasts,
             "horizon": self.horizon,
-            "near": self.horizon,
+            "near": self.near,
             "input_count": len(self.inputs),
             "series_count": len(self.scales),
             "rings": rings,
@@ -197,17 +212,22 @@ class Blueprint:
             "code_count": len(codes),
             "least_wait": COLD_WAIT if self.is_cold else wait,
             "most_wait": wait,
-            "uses_calendar": has_profile or bool(sources & {frame.TIME_OF_DAY, frame.WEEKDAY}),
+            "uses_calendar": self.rhythm.follows_clock
+            or bool(sources & {frame.TIME_OF_DAY, frame.WEEKDAY}),
             "falls_back": falls_back and self.forecasts,
             "miss_rate": round((1 - self.coverage) * 1024),
         }
         # One surprise spoils h forecasts made h steps ahead, and must not decide alone.
-        squares = errors.square * np.arange(1, self.horizon + 1)
+        squares = errors.square * np.arange(1, self.near + 1)
         margins = _bounded(squares * 32 / (1 << SAVING_BITS) + 64, frame.SCORE_MAX >> 1)
         own_tables = guard_tables(guard, errors) | {"usual_margin": margins}
         own_tables |= self._series_tables(guard, codes)
+        outlook, outlook_tables = self.outlook.parts(self.rhythm, len(self.scales))
+        shared |= self.rhythm._asdict() | outlook
+        own_tables |= self.rhythm.tables(self.horizon) | outlook_tables
         program = Program(core, {**shared, **constants}, {**own_tables, **tables})
         state = program.initial_state()
+        self.outlook.begin(program, state, self.rhythm, errors.interval[0] / 2, not self.is_cold)
         for lane, values in (
             ("spread", _bounded(errors.mean * (1 << frame.SPREAD_BITS), frame.SPREAD_MAX)),
             ("width", _bounded(errors.interval * (1 << frame.WIDTH_BITS), frame.WIDTH_MAX)),

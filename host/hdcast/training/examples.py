@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdcast.errors import HdcastError
+from hdcast.model.rhythm import Rhythm
 from hdcast.training.blueprint import Signal
 from hdcast.training.dataset import Dataset
-from hdcast.training.levels.recipe import Binding, Node, Profile, Recipe, Term
+from hdcast.training.levels.recipe import Binding, Node, Recipe, Term
 from hdcast.training.scales import MOVE_BITS
 from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.history import CONSTANT_SIGNAL
@@ -20,19 +21,19 @@ LARGEST_CHANGE, LEAP = 8 << MOVE_BITS, 32 << MOVE_BITS
 
 
 class UsualReadings(NamedTuple):
-    """A profile as it ended, and by step what it was then and how far the reading was from it."""
+    """By step, what the kernel's rhythm was before the reading, and how far that was from it."""
 
-    profile: Profile
-    own: NDArray[np.float64]  # the slot's own part: NaN while nothing is known
-    daily: NDArray[np.float64]  # the part that it shares with that time of every day
+    rhythm: Rhythm
+    weights: NDArray[np.float64]  # by near step
+    weekly: NDArray[np.float64]
+    daily: NDArray[np.float64]
     deviations: NDArray[np.float64]
 
     def moves(self, steps: NDArray[np.intp]) -> NDArray[np.float64]:
-        """Step by horizon. A part stays as it is until its next turn, so it is read there."""
-        ahead, steps = np.arange(len(self.profile.weights)), steps[:, None]
-        own = self.own[steps + ahead % self.profile.season + 1] - self.own[steps]
-        daily = self.daily[steps + ahead % self.profile.day + 1] - self.daily[steps]
-        return np.nan_to_num(own + daily)
+        """Step by near step. A slot stays as it is until its next turn, so it is read there."""
+        ahead, steps = np.arange(len(self.weights)), steps[:, None]
+        weekly = self.weekly[steps + ahead % self.rhythm.season + 1] - self.weekly[steps]
+        return weekly + self.daily[steps + ahead % self.rhythm.cycle + 1] - self.daily[steps]
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class History:
     trusted: NDArray[np.bool_]  # where the value is a true reading
     age: NDArray[Any]  # steps since the history began, from 1
     usual: UsualReadings | None = None
+    far: NDArray[Any] | None = None  # step by far anchor: what the outlook forecasts by itself
 
 
 @dataclass(frozen=True)
@@ -102,16 +104,23 @@ class Examples:
         values = self.history.values
         if not self.data.blueprint.forecasts:
             return values[self.steps, None].astype(float)
-        ahead = 1 + np.arange(self.data.blueprint.horizon)
-        changes = values[self.steps[:, None] + ahead] - values[self.steps, None]
-        # A few very large changes must not decide the weights.
-        bound = LARGEST_CHANGE * np.minimum(ahead, 8)
+        ahead = np.array(self.data.blueprint.steps)
+        return self._tamed(values[self.steps[:, None] + ahead] - values[self.steps, None])
+
+    def _tamed(self, changes: NDArray[Any]) -> NDArray[np.float64]:
+        """A few very large changes must not decide the weights."""
+        bound = LARGEST_CHANGE * np.minimum(self.data.blueprint.steps[-changes.shape[1] :], 8)
         return np.clip(changes, -bound, bound).astype(float)
 
     def targets(self) -> NDArray[np.float64]:
         """What the terms and the dimensions are left to predict."""
-        usual = self.history.usual
-        return self.changes() - (usual.moves(self.steps) * usual.profile.weights if usual else 0)
+        targets, history, near = self.changes(), self.history, self.data.blueprint.near
+        if history.usual:
+            targets[:, :near] -= history.usual.moves(self.steps) * history.usual.weights
+        if history.far is not None:
+            outcomes = history.values[self.steps[:, None] + self.data.blueprint.steps[near:]]
+            targets[:, near:] = self._tamed(outcomes - history.far[self.steps])
+        return targets
 
     def predict(self, recipe: Recipe) -> NDArray[np.float64]:
         """What the recipe, in floating point, gives for `targets`."""
@@ -130,7 +139,7 @@ def usable_examples(data: Dataset, history: History, most: int) -> tuple[Example
         places = np.arange(len(age))
         is_leap = np.abs(np.diff(history.values, prepend=0)) > LEAP
         age = np.minimum(age, places + 1 - np.maximum.accumulate(places * is_leap))
-        horizon = data.blueprint.horizon
+        horizon = data.blueprint.steps[-1]
         known = history.trusted[1:][: len(age[horizon:])] & (age[:-horizon] > 0)
         steps = np.flatnonzero(known & (age[horizon:] == age[:-horizon] + horizon))
         if horizon > 1:  # keep out the stretches in which forecasts stand in for the outcome

@@ -15,6 +15,7 @@ from hdcast.training.bounds import find_bounds, usual_move
 from hdcast.training.dataset import Dataset
 from hdcast.training.examples import Examples, History, usable_examples
 from hdcast.training.levels.recipe import BIAS, Recipe, Term, quantize
+from hdcast.training.outlooks import Outlook
 from hdcast.training.scales import running_median
 from hdcast_firmware.kernel import frame
 from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, TARGET
@@ -68,7 +69,7 @@ class Replay:
 
     def __init__(self, data: Dataset) -> None:
         model = _replay_model(data.blueprint.longest_gap)
-        one_step = dataclasses.replace(data.blueprint, horizon=1)
+        one_step = dataclasses.replace(data.blueprint, horizon=1, outlook=Outlook())
         self.simulator, self.data = Simulator(model), dataclasses.replace(data, blueprint=one_step)
         self.field = partial(model.program.view, self.simulator.words)
         self.weights = self.simulator.table("term_weights")

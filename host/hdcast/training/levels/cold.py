@@ -11,6 +11,7 @@ from hdcast.model import Model
 from hdcast.training.blueprint import Blueprint, Errors, Guard, Signal
 from hdcast.training.levels.candidates import CHANGE, LEVEL
 from hdcast.training.levels.recipe import BIAS, Binding, Learner, Node, Recipe, Term, Test, quantize
+from hdcast.training.planning import without_log
 from hdcast.training.scales import scale_at, shift_for
 from hdcast.training.settings import Settings
 from hdcast_firmware.kernel.frame import TARGET
@@ -53,12 +54,11 @@ def untrained(low: float, high: float, target: str, settings: Settings) -> Model
         if lag < (settings.window or math.inf):
             bound = 1 << (MOVE_BITS + (lag >= 4))
             terms.append(Term(Signal(TARGET, lag, 0), -bound, bound - 1))
-    nodes, horizon = _cells(span), settings.horizon
-    recipe = Recipe(terms, np.zeros((horizon, len(terms))), nodes, np.zeros((horizon, len(nodes))))
+    nodes = _cells(span)
     blueprint = Blueprint(
         target=target,
         scales=(scale,),
-        horizon=horizon,
+        horizon=settings.horizon,
         period_ms=settings.every_ms,
         zooms=(inner - outer,),
         is_cold=True,
@@ -68,6 +68,8 @@ def untrained(low: float, high: float, target: str, settings: Settings) -> Model
         reading=dataclasses.asdict(Request(target=(target,), inputs=(), missing=settings.missing)),
         notes={"rows": 0},
     )
-    errors = Errors.guessed(USUAL_ERROR, horizon)._replace(interval=np.full(horizon, span / 32))
+    blueprint = without_log(blueprint)
+    recipe = Recipe(terms, np.zeros((1, len(terms))), nodes, np.zeros((1, len(nodes))))
+    errors = Errors.guessed(USUAL_ERROR, 1)._replace(interval=np.array([span / 32]))
     gate = 128.0 * USUAL_ERROR
     return quantize(recipe, blueprint, errors, Guard(gate, gate, 1), EAGER)

@@ -12,16 +12,20 @@ from hdcast.training.blueprint import Blueprint, Errors, Guard, Signal
 from hdcast.training.dataset import Dataset
 from hdcast.training.examples import Examples, History, usable_examples
 from hdcast.training.guarding import choose_guard
+from hdcast.training.head_start import with_head_start
 from hdcast.training.levels.fitting import Fit, fit
 from hdcast.training.levels.profiles import with_profile
 from hdcast.training.levels.recipe import Recipe, quantize
 from hdcast.training.levels.sizing import chosen_size
+from hdcast.training.planning import planned, without_hints
 from hdcast.training.settings import Settings
 from hdcast_firmware.kernel import frame
 
 MOST_EXAMPLES = 100_000
 USUAL_DIMENSIONS = {"forecast": 256, "regress": 768}  # the most, with no budget given
 BUDGETED_DIMENSIONS = 1024
+# Far errors overlap, so held-out steps flatter a fit to them: it must take this share off.
+HINT_GAIN = 0.15
 
 
 @dataclass(frozen=True)
@@ -36,15 +40,20 @@ class Draft:
     def model(self, size: int) -> Model:
         blueprint, recipe = self.examples.data.blueprint, self.fit.recipe(size)
         if usual := self.examples.history.usual:
-            recipe = dataclasses.replace(recipe, profile=usual.profile)
-        errors = Errors.of(self.fit.held_out_errors(size), blueprint.coverage)
+            recipe = dataclasses.replace(recipe, rhythm_weights=usual.weights)
+        errors = Errors.of(self.fit.held_out_errors(size)[:, : blueprint.near], blueprint.coverage)
         return quantize(
             recipe, blueprint, errors, self.guard, warm_up=min(self.warm_up, recipe.window)
         )
 
 
-def draft(data: Dataset, settings: Settings, progress: Progress) -> Draft:
-    if data.blueprint.forecasts:
+def draft(
+    data: Dataset, settings: Settings, progress: Progress, earlier: Draft | None = None
+) -> Draft:
+    if earlier:
+        guard, known = earlier.guard, earlier.examples.history
+        history = History(known.values, known.trusted, known.age)
+    elif data.blueprint.forecasts:
         progress("choosing the guard")
         guard, history = choose_guard(data)
     else:
@@ -92,9 +101,14 @@ def _importance(recipe: Recipe, examples: Examples) -> dict[str, float]:
 
 
 def train_default(data: Dataset, settings: Settings, progress: Progress) -> Model:
+    data = planned(data)
     trained = draft(data, settings, progress)
+    if data.blueprint.outlook.has_hints:
+        best = trained.fit.best_size(len(trained.fit.losses), 0)
+        if trained.fit.far_ratio(best) > 1 - HINT_GAIN:
+            trained = draft(without_hints(data), settings, progress, trained)
     size = chosen_size(trained.fit, trained.model, settings, progress)
-    model, recipe = trained.model(size), trained.fit.recipe(size)
+    model, recipe = with_head_start(trained.model(size), data.rows), trained.fit.recipe(size)
     history = trained.examples.history
     notes = {
         "dimensions": len(recipe.nodes),

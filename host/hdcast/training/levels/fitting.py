@@ -62,7 +62,7 @@ def _grow(examples: Examples, dimensions: int, seed: int) -> Trial:
     importance = _importance((residuals**2).mean(0))
     first = kept_terms(examples)
     # The errors of forecasts far ahead overlap, so the examples hold less evidence.
-    penalty = PATH_PENALTY * examples.data.blueprint.horizon**0.5
+    penalty = PATH_PENALTY * examples.data.blueprint.steps[-1] ** 0.5
     return Trial(choose_path(pool, moments, penalty, importance, first, dimensions), moments)
 
 
@@ -75,7 +75,7 @@ def _splits(examples: Examples, seed: int) -> list[tuple[NDArray[np.intp], NDArr
         return [(np.setdiff1d(everything, fold), fold) for fold in folds[: 3 if few else 1]]
     bounds = [int(count * share) for share in ((0.55, 0.7, 0.85, 1) if few else (0.8, 1))]
     # The outcomes of the last examples lie in the held-out time.
-    overlap = min((blueprint.horizon - 1) * len(blueprint.scales), bounds[0] // 2)
+    overlap = min((blueprint.steps[-1] - 1) * len(blueprint.scales), bounds[0] // 2)
     spans = pairwise(bounds)
     return [(everything[: a - overlap], everything[a:b]) for a, b in spans if b > a]
 
@@ -115,6 +115,12 @@ class Fit:
                 if trial.held_out
             ]
         )
+
+    def far_ratio(self, size: int) -> float:
+        """The share that is left of the outlook's squared error at far anchors, held out."""
+        held_out = [trial.held_out for trial in self.trials if trial.held_out]
+        before = (np.vstack([each.targets() for each in held_out]) ** 2).sum(0) + 1
+        return float(((self.held_out_errors(size) ** 2).sum(0) / before)[1:].mean())
 
     def error_ratio(self, size: int) -> float:
         changes = np.vstack([trial.held_out.changes() for trial in self.trials if trial.held_out])

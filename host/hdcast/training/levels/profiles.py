@@ -1,68 +1,81 @@
-"""The daily or weekly profile as the kernel will keep it, and whether it is worth having."""
+"""What the kernel's rhythm and outlook make of the log, and whether the core should use them."""
 
 import dataclasses
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hdcast.training.blueprint import DAY_MS, Signal
+from hdcast.run.simulator import Simulator
+from hdcast.training.blueprint import Blueprint, Errors, Signal
 from hdcast.training.dataset import Dataset
 from hdcast.training.examples import Examples, History, UsualReadings
 from hdcast.training.levels import candidates
-from hdcast.training.levels.recipe import Profile
+from hdcast.training.levels.recipe import BIAS, Recipe, quantize
 from hdcast.training.scales import Floats
-from hdcast_firmware.kernel.frame import SERIES_AT, TARGET
-from hdcast_firmware.kernel.profile import ODD_DEVIATION, RATE_BITS
+from hdcast_firmware.kernel.frame import (
+    FORECAST,
+    INPUTS_AT,
+    MISSING,
+    SERIES_AT,
+    TARGET,
+    TIME_AT,
+    TIME_WRAP,
+)
+from hdcast_firmware.kernel.rhythm.state import MEAN_BITS
 
-MOST_SLOTS = 672  # a week of quarter hours
 LEAST_SEASONS = 4
 REQUIRED_GAIN = 0.02  # of squared error
-RATE = 2.0**-RATE_BITS
+_TRACED = ("usual", "weekly", "deviation", "drift")
+_SCALE = ("newest", "origin", "zoom_in", "zoom_out")
 
 
-def _usual_readings(data: Dataset, history: History, day: int, days: int) -> UsualReadings:
-    """Each step sees only the steps before it, so that validation stays honest. A slot starts
-    as the plain mean of its first readings, where a board starts from the trained profile."""
-    assert data.clock is not None
-    blueprint, live = data.blueprint, np.flatnonzero(history.age)
-    period, season, values = blueprint.ticks(blueprint.period_ms), day * days, history.values[live]
-    turn = np.exp(2j * np.pi * (data.clock[data.present] % period) / period).sum()
-    phase = round(period * (0.5 - np.angle(turn) / (2 * np.pi))) % period
-    series = data.rows[data.entry[live], SERIES_AT].astype(np.int64)
-    slots = series * season + (data.clock[live] + phase) // period % season
-    times = series * day + slots % day
-    size = 0.7 * float(np.abs(values[season:] - values[:-season]).mean())
-
-    # Times of day do not affect each other, so all take their n-th turn at once.
-    order = np.argsort(times, kind="stable")
-    turns = np.arange(len(order)) - np.searchsorted(times[order], times[order])
-    by_turn = np.split(order[np.argsort(turns, kind="stable")], np.cumsum(np.bincount(turns))[:-1])
-    own, visits = np.zeros((2, len(blueprint.scales) * season))
-    daily = np.zeros(len(blueprint.scales) * day)
-    own_before, daily_before = np.full((2, len(history.age)), np.nan)
-    for now in by_turn:
-        slot, time = slots[now], times[now]
-        visits[slot] += 1
-        count = visits[slot]
-        own_before[live[now]] = np.where(count > 1, own[slot], np.nan)
-        daily_before[live[now]] = daily[time]
-        bound = np.where(count > LEAST_SEASONS, ODD_DEVIATION * size, np.inf)
-        deviation = np.clip(values[now] - own[slot] - daily[time], -bound, bound)
-        shared = RATE * deviation * (count > 1)
-        daily[time] += shared
-        own[slot] += deviation * np.maximum(1 / count, 2 * RATE) - shared
-
-    last = own.reshape(-1, season) + np.tile(daily.reshape(-1, day), days)
-    for row, seen in zip(last, map(np.flatnonzero, visits.reshape(-1, season)), strict=True):
-        row[:] = np.interp(np.arange(season), seen, row[seen], period=season) if len(seen) else 0
-    profile = Profile(day, phase, size, last, np.zeros(blueprint.horizon))
-    deviations = np.nan_to_num(history.values - own_before - daily_before)
-    return UsualReadings(profile, own_before, daily_before, deviations)
+def _trace(data: Dataset, history: History) -> tuple[dict[str, Floats], NDArray[np.int32]]:
+    """By step, some of the rhythm's state and the outlook's far forecasts, with no core. The
+    kernel sees only the steps before each, so validation stays honest."""
+    blueprint = data.blueprint
+    bare = Blueprint(
+        horizon=blueprint.horizon if blueprint.outlook.has_hints else 1,
+        period_ms=blueprint.period_ms,
+        longest_gap=blueprint.longest_gap,
+        rhythm=blueprint.rhythm,
+    )
+    if blueprint.outlook.has_hints:
+        bare = dataclasses.replace(bare, outlook=blueprint.outlook._replace(has_hints=False))
+    first_error = np.abs(np.diff(history.values[history.trusted][:100])).mean()
+    model = quantize(Recipe([BIAS], np.zeros((1, 1))), bare, Errors.guessed(first_error, 1))
+    words = np.arange(model.program.state_words, dtype=np.int32)
+    watched = [model.program.view(words, "rhythm", lane)[0] for lane in _TRACED]
+    watched += [model.program.layout[name].start for name in _SCALE]
+    watched += [INPUTS_AT + FORECAST + step - 1 for step in bare.outlook.steps[1:]]
+    rows = np.zeros((len(history.age), INPUTS_AT + 1), np.int32)
+    rows[:, TIME_AT] = MISSING if data.clock is None else data.clock % TIME_WRAP
+    rows[:, -1] = np.where(history.trusted, history.values, MISSING)
+    simulator, parts = Simulator(model), []
+    for own in np.split(rows, np.flatnonzero(np.diff(data.rows[data.entry, SERIES_AT])) + 1):
+        simulator.words[:] = model.state
+        parts.append(simulator.watch(own, watched))
+    sizes, scale, far = np.split(np.vstack(parts), np.cumsum([len(_TRACED), len(_SCALE)]), axis=1)
+    newest, origin, zoom_in, zoom_out = scale.T
+    trace = dict(zip(_TRACED, np.ldexp(sizes.T, zoom_out - zoom_in), strict=True))
+    return trace | {"newest": np.ldexp(newest, zoom_out - zoom_in) + origin}, far
 
 
-def _weigh(examples: Examples, usual: UsualReadings) -> tuple[Floats, float]:
-    """The profile's weight for each horizon, and the squared error left, relative to that of
+def _usual_readings(
+    trace: dict[str, Floats], history: History, blueprint: Blueprint, uses_week: bool
+) -> UsualReadings:
+    weekly = trace["weekly"] * uses_week
+    deviations = (
+        trace["deviation"] + trace["weekly"] / 2 - weekly + trace["drift"] / (1 << MEAN_BITS)
+    )
+    deviations += history.values - trace["newest"]  # the core has its own stand-ins
+    rhythm = blueprint.rhythm._replace(uses_week=uses_week)
+    return UsualReadings(rhythm, np.zeros(blueprint.near), weekly, trace["usual"], deviations)
+
+
+def _weigh(examples: Examples, usual: UsualReadings, season: int) -> tuple[Floats, float]:
+    """The rhythm's weight for each near step, and the squared error left, relative to that of
     a fit to the latest readings and those one season back."""
-    season, changes = usual.profile.season, examples.changes()
+    changes = examples.changes()
     common = [examples.signal(Signal(TARGET, lag, 0)) for lag in (1, 2, season)]
     common += [np.ones(len(examples)), examples.signal(Signal(TARGET))]
     deviations = [usual.deviations[examples.back(lag)] for lag in (0, 1, 2)]
@@ -83,23 +96,27 @@ def _weigh(examples: Examples, usual: UsualReadings) -> tuple[Floats, float]:
 
 
 def with_profile(examples: Examples) -> Examples:
-    """The examples with the profile that explains them best, if any does."""
+    """The examples with the rhythm that explains them best, if any does, and with what the
+    outlook forecasts by itself. A rhythm that nothing uses is left out of the blueprint."""
     data, history = examples.data, examples.history
-    period, length = data.blueprint.period_ms, data.present.sum() / len(data.blueprint.scales)
-    if (
-        not period
-        or DAY_MS % period
-        or not data.lags
-        or candidates.wanders(examples, Signal(TARGET))
-    ):
-        return examples
+    blueprint = data.blueprint
+    rhythm, length = blueprint.rhythm, data.present.sum() / len(blueprint.scales)
+    seasons = {False: rhythm.cycle} | ({True: rhythm.season} if rhythm.week_slots else {})
+    seasons = {week: slots for week, slots in seasons.items() if slots <= length / LEAST_SEASONS}
+    if not (rhythm.is_aligned and data.lags) or candidates.wanders(examples, Signal(TARGET)):
+        seasons = {}
+    if seasons or blueprint.outlook.has_hints:
+        trace, far = _trace(data, history)
+        if blueprint.outlook.has_hints:
+            history = dataclasses.replace(history, far=far)
     least, survey = np.inf, candidates.survey(examples)
-    day = DAY_MS // period
-    for days in (1, 7):
-        if 2 <= day * days <= min(MOST_SLOTS, length / LEAST_SEASONS):
-            usual = _usual_readings(data, history, day, days)
-            weights, error = _weigh(survey, usual)
-            if error < least:
-                usual = usual._replace(profile=usual.profile._replace(weights=weights))
-                least, history = error, dataclasses.replace(history, usual=usual)
-    return dataclasses.replace(examples, history=history)
+    for uses_week, season in seasons.items():
+        usual = _usual_readings(trace, history, blueprint, uses_week)
+        weights, error = _weigh(survey, usual, season)
+        if error < least:
+            least, rhythm = error, usual.rhythm
+            history = dataclasses.replace(history, usual=usual._replace(weights=weights))
+    if not blueprint.outlook.steps and not rhythm.uses_week:
+        rhythm = rhythm.without_week() if history.usual else type(rhythm)()
+    data = dataclasses.replace(data, blueprint=dataclasses.replace(blueprint, rhythm=rhythm))
+    return dataclasses.replace(examples, data=data, history=history)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hdcast.model import Model
 from hdcast.training.blueprint import Blueprint, Errors, Guard, Signal, ring_size
-from hdcast_firmware.kernel import frame, levels, profile
+from hdcast_firmware.kernel import frame, levels
 from hdcast_firmware.kernel.history import CONSTANT_SIGNAL
 from hdcast_firmware.kernel.language import bit_slot
 
@@ -55,30 +55,13 @@ class Learner(NamedTuple):
     drift_noise: float = 2e-5
 
 
-class Profile(NamedTuple):
-    """See `profile.Profiled`."""
-
-    day: int
-    phase: int
-    deviation_size: float
-    readings: NDArray[np.float64]  # series by slot
-    weights: NDArray[np.float64]  # by horizon
-
-    @property
-    def season(self) -> int:
-        return self.readings.shape[1]
-
-
-NO_PROFILE = Profile(0, 0, 0, np.zeros((1, 0)), np.zeros(0))
-
-
 @dataclass(frozen=True)
 class Recipe:
     terms: Sequence[Term]
     term_weights: NDArray[np.float64]  # horizon by term
     nodes: Sequence[Node] = ()
     node_weights: NDArray[np.float64] = field(default_factory=lambda: np.zeros((1, 0)))
-    profile: Profile = NO_PROFILE
+    rhythm_weights: NDArray[np.float64] | None = None  # by near step
 
     @property
     def bindings(self) -> list[Binding]:
@@ -197,6 +180,14 @@ def _narrowed(weights: NDArray[np.float64], errors: Errors) -> tuple[NDArray[Any
     return np.rint(weights / unit).astype(kind).ravel(), unit
 
 
+def _far_terms(recipe: Recipe, near: int) -> tuple[NDArray[np.int16], int]:
+    """Weights for the terms' features, and their fractional bits."""
+    weights = np.ldexp(recipe.term_weights[near:], [term.shift for term in recipe.terms])
+    most = np.iinfo(np.int16).max
+    bits = int(np.clip(np.log2(most / np.abs(weights).max(initial=1)), 0, 15))
+    return np.clip(np.rint(np.ldexp(weights, bits)), -most, most).astype(np.int16).ravel(), bits
+
+
 def quantize(
     recipe: Recipe,
     blueprint: Blueprint,
@@ -207,34 +198,36 @@ def quantize(
     term_bits: int | None = None,
     term_copies: int = 2,
 ) -> Model:
-    order = _word_order(recipe.nodes)
+    """The recipe's first rows of weights are for the near steps, and the rest for far anchors."""
+    order, near = _word_order(recipe.nodes), blueprint.near
     constants, tables = _encoder([recipe.nodes[index] for index in order])
     if term_bits is None:
-        term_bits = term_bits_for(recipe.terms, recipe.term_weights)
+        term_bits = term_bits_for(recipe.terms, recipe.term_weights[:near])
     constants["term_bits"] = term_bits
-    usual = recipe.profile
-    constants |= {"season": usual.season, "day": usual.day, "season_phase": usual.phase}
+    constants["follows_rhythm"] = recipe.rhythm_weights is not None
+    if recipe.rhythm_weights is not None:
+        tables["rhythm_weights"] = np.rint(
+            np.ldexp(recipe.rhythm_weights, levels.RHYTHM_BITS)
+        ).astype(np.int16)
     constants["terms"] = [
         term.signal._asdict() | {"low": term.low, "high": term.high, "shift": term.shift}
         for term in recipe.terms
     ]
-    bit_weights = np.zeros((blueprint.horizon, 32 * constants["words"]))
+    bit_weights = np.zeros((len(blueprint.steps), 32 * constants["words"]))
     bit_weights[:, : len(order)] = recipe.node_weights[:, order]
-    tables["bit_weights"], constants["bit_unit"] = _narrowed(bit_weights, errors)
-    term_weights = np.rint(np.ldexp(recipe.term_weights.T, term_bits)).astype(np.int32)
+    tables["bit_weights"], constants["bit_unit"] = _narrowed(bit_weights[:near], errors)
+    if blueprint.outlook.has_hints:
+        tables["far_bit_weights"], constants["far_unit"] = _narrowed(bit_weights[near:], errors)
+        tables["far_term_weights"], constants["far_bits"] = _far_terms(recipe, near)
+    term_weights = np.rint(np.ldexp(recipe.term_weights[:near].T, term_bits)).astype(np.int32)
     constants["term_copies"] = term_copies
     tables["term_weights"] = np.repeat(term_weights.ravel(), term_copies)
     if term_copies > 1:
         tables["term_checks"] = np.bitwise_xor.reduce(term_weights)
     # Forecasts made h steps ahead share their errors with their neighbours, so each tells less.
-    variances = np.outer(learner, 1 / np.arange(1, blueprint.horizon + 1) ** 1.5)
+    variances = np.outer(learner, 1 / np.arange(1, near + 1) ** 1.5)
     variances = np.clip(np.ldexp(variances, levels.VARIANCE_BITS), 1, levels.VARIANCE_MAX)
-    for name, values in (
-        ("profile", np.clip(usual.readings, -profile.USUAL_LIMIT, profile.USUAL_LIMIT - 1)),
-        ("profile_weights", np.ldexp(usual.weights, profile.WEIGHT_BITS)),
-        ("learner", variances),
-    ):
-        tables[name] = np.rint(values).astype(np.int32).ravel()
+    tables["learner"] = np.rint(variances).astype(np.int32).ravel()
     model = blueprint.model(
         "levels",
         constants,
@@ -244,14 +237,9 @@ def quantize(
         guard,
         warm_up=warm_up,
         longest_ring=max((channel["size"] for channel in constants["channels"]), default=1),
-        has_profile=bool(usual.season),
     )
-    if usual.season:
-        size = round(min(usual.deviation_size, profile.MOVE_LIMIT) * (1 << profile.SIZE_BITS))
-        model.program.view(model.state, "profile_fit", "size")[:] = size
-        model.program.view(model.state, "profile_fit", "harm")[:] = -size // 4
     start = tables["learner"].reshape(len(learner), -1)[levels.START_VARIANCE]
     for cells in ("term_cells", "bit_cells"):
         by_horizon = model.program.view(model.state, cells, "variance")
-        by_horizon[:] = np.repeat(start, len(by_horizon) // blueprint.horizon)
+        by_horizon[:] = np.repeat(start, len(by_horizon) // near)
     return model

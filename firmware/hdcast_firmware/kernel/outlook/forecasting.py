@@ -1,0 +1,289 @@
+"""The forecasts at the anchors, the steps between them, and all their intervals."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hdcast_firmware.kernel.frame import LIMIT, LOWEST, STEADILY_LATE
+from hdcast_firmware.kernel.history import estimate, past_reading, place, set_estimate
+from hdcast_firmware.kernel.language import (
+    Array,
+    clamp,
+    larger,
+    magnitude,
+    ratio,
+    smaller,
+    within,
+)
+from hdcast_firmware.kernel.outlook.learning import (
+    error_mean,
+    feature,
+    feature_shift,
+    flight_of,
+    follow_mood,
+    part_set,
+    settle_flights,
+)
+from hdcast_firmware.kernel.outlook.state import (
+    CARRIED,
+    DEVIATION,
+    DOUBT,
+    DOUBT_LATELY,
+    DRIFT,
+    FLIGHT_FEATURES,
+    HEIGHT,
+    HINT,
+    LAST_MOVE,
+    LASTING,
+    LATELY,
+    LATELY_NOW,
+    LEAN,
+    PART_BITS,
+    PARTS,
+    PROBES,
+    RECENT,
+    ROOM,
+    STEADY,
+    STEP_MASK,
+    STORED_BITS,
+    SWING,
+    TERM_LIMIT,
+    TERMS,
+    USUAL,
+    WEEKLY,
+    WEEKLY_NOW,
+    WEIGHT_BITS,
+    Outlook,
+)
+from hdcast_firmware.kernel.rhythm.state import (
+    DOUBT_BITS,
+    MEAN_BITS,
+    slot_ahead,
+    swing,
+    weekly_ahead,
+)
+from hdcast_firmware.kernel.scaling import output_scale, rounding, to_output
+from hdcast_firmware.kernel.tracking import half_width, issued
+
+LINE_BITS = 7  # of the shares and weights that draw the line between two anchors
+LINE = 1 << LINE_BITS
+ROOM_ERRORS, HEIGHT_ERRORS = 7, 16  # the most that those parts count, in usual errors
+
+
+def observe(m: Outlook) -> None:
+    """Move on by one step, once the core has made its estimate."""
+    mood = m.mood[0]
+    mood.step = (mood.step + 1) & STEP_MASK
+    newest = m.newest
+    mood.is_fresh = 0
+    mood.core_move = swing(estimate(m, 0, 0) - newest)
+    if m.age == 0:
+        mood.low = newest
+        mood.recent = 0
+        for anchor in range(m.anchors):
+            m.posts[anchor].flying = 0
+    elif not m.replaced:
+        mood.is_fresh = 1
+        follow_mood(m, newest)
+        settle_flights(m, newest)
+    m.probes[place(m, PROBES, 0)] = 0
+
+
+def term(value: int) -> int:
+    return clamp(value, -TERM_LIMIT, TERM_LIMIT - 1)
+
+
+def set_present_terms(m: Outlook, newest: int) -> None:
+    now = m.rhythm[0]
+    recent = m.mood[0].recent
+    m.anchor_terms[WEEKLY_NOW] = now.weekly
+    m.anchor_terms[LATELY_NOW] = now.lately
+    m.anchor_terms[DEVIATION] = now.deviation
+    # Saturated, so that a small deviation can fade while a large one lasts, or the reverse.
+    m.anchor_terms[RECENT] = within(recent, larger(now.size, 0)) >> MEAN_BITS
+    m.anchor_terms[LASTING] = now.lasting >> MEAN_BITS
+    m.anchor_terms[DRIFT] = now.drift >> MEAN_BITS
+    m.anchor_terms[LAST_MOVE] = term(newest - past_reading(m, 1))
+
+
+def signed_ratio(part: int, whole: int, most: int) -> int:
+    """Q6, at most `most` either way."""
+    result = smaller(ratio(magnitude(part), whole), most)
+    if part < 0:
+        result = -result
+    return result
+
+
+def weighted_move(m: Outlook, anchor: int, features: Array, shift: int) -> int:
+    weights = m.anchor_weights[anchor * TERMS :]
+    total = 1 << (WEIGHT_BITS - 3)
+    for index in range(TERMS):
+        value = feature(m.anchor_terms[index] >> shift)
+        features[index] = value
+        total += value * (weights[index].weight >> STORED_BITS)
+    return term((clamp(total >> (WEIGHT_BITS - 2), -(1 << 15), (1 << 15) - 1) << shift) >> 2)
+
+
+def line_weight(m: Outlook, index: int) -> int:
+    weight = m.anchor_weights[m.shape_anchor * TERMS + index].weight
+    if m.posts[m.shape_anchor].lead < 0:
+        weight = 0
+    return clamp(weight >> (STORED_BITS + WEIGHT_BITS - LINE_BITS), 0, LINE + LINE // 4)
+
+
+def shape_of(slot: Any, weekly: int, weights: Sequence[int]) -> int:
+    return (slot.usual * weights[0] + slot.lately * weights[1] + weekly * weights[2]) >> LINE_BITS
+
+
+def flight_to_keep(m: Outlook, anchor: int) -> int:
+    """Where this anchor's forecast is kept: in the spare place, unless its turn has come."""
+    post = m.posts[anchor]
+    mood = m.mood[0]
+    index = m.flights
+    flying = post.flying
+    waited = (mood.step - post.kept_at) & STEP_MASK
+    if mood.is_fresh and waited >= m.strides[anchor] and flying < m.flight_counts[anchor]:
+        index = flight_of(m, anchor, post.oldest + flying)
+        post.flying = clamp(flying + 1, 0, m.most_flights)
+        post.kept_at = mood.step
+    return index
+
+
+def publish(m: Outlook) -> None:
+    mood = m.mood[0]
+    now = m.rhythm[0]
+    newest = m.newest
+    set_present_terms(m, newest)
+    # How much wider than usual the last cycle has swung, and how unsure its last hours were, Q6.
+    gain = signed_ratio(mood.excess, mood.swing + 16, 64)
+    doubt_now = mood.doubt + (1 << DOUBT_BITS) // 8
+    unrest = smaller(ratio(mood.seen, doubt_now), 255)
+    carried = clamp(
+        (mood.recent >> (MEAN_BITS + 1)) * ratio(1 << DOUBT_BITS, doubt_now) >> 5,
+        -(1 << 21),
+        (1 << 21) - 1,
+    )
+    weights = [line_weight(m, index) for index in (USUAL, LATELY, WEEKLY)]
+    start = 0
+    for anchor in range(m.anchors):
+        post = m.posts[anchor]
+        steps = m.anchor_steps[anchor]
+        slot = slot_ahead(m, steps - 1)
+        weekly = weekly_ahead(m, steps - 1)
+        change = slot.usual - now.usual
+        m.anchor_terms[USUAL] = term(change + now.trend * steps)
+        m.anchor_terms[LATELY] = slot.lately
+        m.anchor_terms[WEEKLY] = weekly
+        m.anchor_terms[SWING] = (change + ((weekly - now.weekly) >> 1)) * gain >> 6
+        m.anchor_terms[CARRIED] = term(carried * (slot.doubt >> (DOUBT_BITS - 6)) >> 6)
+        m.anchor_terms[HINT] = mood.core_move
+        if m.has_hints and anchor > 0:
+            m.anchor_terms[HINT] = m.hints[anchor]
+        index = flight_to_keep(m, anchor)
+        features = m.features_flying[index * FLIGHT_FEATURES :]
+        scale = error_mean(post.error + post.change)
+        shift = feature_shift(scale)
+        move = weighted_move(m, anchor, features, shift)
+        shape = shape_of(slot, weekly, weights)
+        if post.lead < 0:
+            move = 0
+        if anchor == 0:
+            set_estimate(m, 0, newest + move)
+            move = term(issued(m, 0, 0) - newest)
+        if anchor == m.probe_anchor:
+            m.probes[place(m, PROBES, 0)] = swing(move)
+        flight = m.flying[index]
+        flight.made_at = mood.step
+        flight.scale = scale
+        flight.origin = newest
+        flight.move = feature(move >> shift)
+        draw(m, anchor, newest + start, term(move - shape - start), weights, unrest, index, shift)
+        start = move - shape
+    mood.is_fresh = 0
+    fill_between_knots(m)
+
+
+def side_of(m: Outlook, anchor: int, side: int, error: int, unrest: int) -> tuple[int, ...]:
+    """A side's width where nothing is in doubt; and its gain, Q6, by doubt, height and room."""
+    parts = m.parts[(part_set(anchor) * 2 + side) * PARTS :]
+    coarse = PART_BITS - LINE_BITS
+    steady = error * (parts[STEADY] >> coarse) + lean(m, side, error) * (parts[LEAN] >> coarse)
+    by_doubt = (parts[DOUBT] >> coarse) + ((parts[DOUBT_LATELY] >> coarse) * unrest >> 6)
+    base = steady >> LINE_BITS
+    slope = clamp(error * by_doubt >> LINE_BITS, 0, (1 << 20) - 1)
+    by_height = parts[HEIGHT] >> (PART_BITS - 4)
+    by_room = parts[ROOM] >> (PART_BITS - 5)
+    return base, slope, by_height, by_room
+
+
+def lean(m: Outlook, side: int, error: int) -> int:
+    """A deviation that has begun may go further."""
+    recent = m.mood[0].recent >> MEAN_BITS
+    return larger(smaller(-recent if side else recent, error * ROOM_ERRORS), 0)
+
+
+def reach(side: tuple[int, ...], doubt: int, height: int, room: int, ramp: int, least: int) -> int:
+    own = clamp(side[0] + (side[1] * doubt >> 6), 0, (1 << 23) - 1) * ramp >> LINE_BITS
+    return larger(own + ((side[2] * height + side[3] * room) >> 6), least)
+
+
+def draw(
+    m: Outlook,
+    anchor: int,
+    start: int,
+    rise: int,
+    weights: Sequence[int],
+    unrest: int,
+    index: int,
+    shift: int,
+) -> None:
+    """Publish the steps up to an anchor: the rhythm's shape, plus a straight line."""
+    error = m.posts[anchor].error >> MEAN_BITS
+    first_ramp = m.posts[anchor].ramp
+    above = side_of(m, anchor, 0, error, unrest)
+    below = side_of(m, anchor, 1, error, unrest)
+    first = m.first_knots[anchor]
+    scale = output_scale(m)
+    least = rounding(m)
+    if m.ticks_per_second and m.gaps == STEADILY_LATE:
+        least = half_width(m, 0)  # the next reading will come later than the next step
+    for knot in range(m.knots):
+        ahead = m.knot_steps[first + knot]
+        share = m.knot_shares[first + knot]
+        slot = slot_ahead(m, ahead)
+        shape = shape_of(slot, weekly_ahead(m, ahead), weights)
+        forecast = clamp(start + shape + (rise * share >> LINE_BITS), LOWEST, LIMIT)
+        doubt = slot.doubt >> (DOUBT_BITS - 6)
+        height = larger(smaller(forecast - m.mood[0].low, error * HEIGHT_ERRORS), 0)
+        room_above = within(slot.top - forecast, error * ROOM_ERRORS)
+        room_below = within(forecast - slot.bottom, error * ROOM_ERRORS)
+        ramp = LINE - ((LINE - first_ramp) * (LINE - share) >> LINE_BITS)
+        high = reach(above, doubt, height, room_above, ramp, least)
+        low = reach(below, doubt, height, room_below, ramp, least)
+        m.forecast[ahead] = to_output(scale, forecast)
+        m.forecast_high[ahead] = to_output(scale, forecast + high)
+        m.forecast_low[ahead] = to_output(scale, forecast - low)
+        if share == LINE:
+            if anchor == 0:
+                m.mood[0].above = high
+                m.mood[0].below = low
+            if index != m.flights:
+                flight = m.flying[index]
+                flight.high = clamp(m.forecast_high[ahead], LOWEST, LIMIT)
+                flight.low = clamp(m.forecast_low[ahead], LOWEST, LIMIT)
+                parts = m.features_flying[index * FLIGHT_FEATURES + TERMS :]
+                unit = feature(error >> shift)
+                parts[STEADY] = unit
+                parts[DOUBT] = feature(unit * doubt >> 6)
+                parts[DOUBT_LATELY] = feature(parts[DOUBT] * unrest >> 6)
+                parts[HEIGHT] = feature(height >> 2 >> shift)
+                for side, room in enumerate((room_above, room_below)):
+                    parts[ROOM + 2 * side] = feature(room >> 1 >> shift)
+                    parts[LEAN + 2 * side] = feature(lean(m, side, error) >> shift)
+            break
+
+
+def fill_between_knots(m: Outlook) -> None:
+    for pair in range((m.horizon - m.coarse_from) // 2):
+        ahead = m.horizon - 2 - 2 * pair
+        for outputs in (m.forecast, m.forecast_low, m.forecast_high):
+            outputs[ahead] = (outputs[ahead - 1] + outputs[ahead + 1]) >> 1

@@ -1,0 +1,157 @@
+"""Finding the time of day and week from the readings, when the clock is wrong or absent.
+
+A power cut that no clock saw shows only in the readings. So the rhythm is checked about 24 times a
+cycle, and when it fits much worse than usual, every shift in time is scored for seven cycles.
+"""
+
+from hdcast_firmware.kernel.frame import NO_CLOCK
+from hdcast_firmware.kernel.language import (
+    clamp,
+    magnitude,
+    ratio,
+    smaller,
+    unrolled,
+    wrapped,
+)
+from hdcast_firmware.kernel.rhythm.state import (
+    CHECKS_BACK,
+    DOUBT_BITS,
+    DOUBT_MAX,
+    MEAN_BITS,
+    SCORE_MAX,
+    Rhythmic,
+    mean,
+    phases,
+    season_ticks,
+    swing,
+)
+
+SEARCH_CYCLES = 7
+SETTLED_VISITS = 8  # from then on, a slot's fit is the usual one
+ONE = 1 << DOUBT_BITS
+
+
+def slots_per_check(m: Rhythmic) -> int:
+    return 1 << max((m.cycle // 24).bit_length() - 1, 0)
+
+
+def checks_per_cycle(m: Rhythmic) -> int:
+    return m.cycle // slots_per_check(m)
+
+
+def misfit(m: Rhythmic, change: int, hour: int, week_slot: int) -> int:
+    """How far the readings' latest change is from the rhythm's, if this is the time."""
+    back = CHECKS_BACK * slots_per_check(m)
+    change += m.slots[wrapped(hour + m.cycle - back, m.cycle)].usual - m.slots[hour].usual
+    if m.week_slots:
+        earlier = wrapped(week_slot + m.week_slots - (back >> m.week_shift), m.week_slots)
+        change += m.week[earlier] - m.week[week_slot]
+    return magnitude(swing(change))
+
+
+def check(m: Rhythmic) -> None:
+    """Called once in each slot."""
+    newest = m.newest
+    search = m.search[0]
+    if m.age == 0:
+        for back in range(CHECKS_BACK):
+            m.checked[back] = newest
+    search.slots = (search.slots + 1) & (slots_per_check(m) - 1)
+    if search.slots == 0:
+        steps = CHECKS_BACK * slots_per_check(m) * m.slot_ticks // m.beat
+        change = swing(swing(newest - m.checked[CHECKS_BACK - 1]) - m.rhythm[0].trend * steps)
+        for back in reversed(unrolled(CHECKS_BACK - 1)):
+            m.checked[back + 1] = m.checked[back]
+        m.checked[0] = newest
+        if not m.replaced:
+            judge(m, change)
+
+
+def judge(m: Rhythmic, change: int) -> None:
+    search = m.search[0]
+    now = m.rhythm[0]
+    own = misfit(m, change, now.hour, now.slot >> m.week_shift)
+    search.misfit = mean(search.misfit + (((own << MEAN_BITS) - search.misfit) >> 5))
+    flat = search.flat_misfit
+    flat += ((magnitude(change) << MEAN_BITS) - flat) >> 5
+    search.flat_misfit = mean(flat)
+    lately = ratio(search.misfit, flat + 64) << (DOUBT_BITS - 6)
+    usual = search.usual_ratio
+    is_odd = 0
+    if lately > usual + (usual >> 2) + (ONE >> 3) or lately > 2 * ONE:
+        is_odd = 1
+    left = search.checks_left
+    if left:
+        search.checks_left = left - 1
+        compare_shifts(m, change, left)
+        if left == 1 and is_odd and lately > ONE - (ONE >> 3):
+            start_over(m, lately)
+    elif search.adrift or (is_odd and m.slots[now.hour].visits > SETTLED_VISITS):
+        begin_search(m)
+    elif m.slots[now.hour].visits > SETTLED_VISITS:
+        search.usual_ratio = clamp(usual + ((lately - usual + 128) >> 8), 0, DOUBT_MAX)
+    else:
+        search.usual_ratio = lately
+
+
+def begin_search(m: Rhythmic) -> None:
+    search = m.search[0]
+    search.is_open = search.adrift
+    if search.adrift and m.follows_clock and m.clock != NO_CLOCK:
+        search.is_open = 0
+    else:
+        search.checks_left = SEARCH_CYCLES * checks_per_cycle(m)
+    search.adrift = 0
+    search.shift = 0
+    for shift in range(phases(m)):
+        m.misfits[shift] = 0
+
+
+def compare_shifts(m: Rhythmic, change: int, left: int) -> None:
+    search = m.search[0]
+    now = m.rhythm[0]
+    hour = now.hour
+    week_slot = now.slot >> m.week_shift
+    shift = search.shift
+    best = 0
+    least = SCORE_MAX
+    least_on_time = SCORE_MAX  # of the shifts by whole cycles
+    for further in range(phases(m)):
+        own = misfit(m, change, hour, week_slot)
+        total = clamp(m.misfits[shift] + (own >> 2), 0, SCORE_MAX)
+        m.misfits[shift] = total
+        if total < least:
+            least = total
+            best = further
+        if hour == now.hour:
+            least_on_time = smaller(least_on_time, total)
+        shift = wrapped(shift + 1, phases(m))
+        hour = wrapped(hour + (1 << m.week_shift), m.cycle)
+        if m.week_slots:
+            week_slot = wrapped(week_slot + 1, m.week_slots)
+    # A holiday looks like another weekday, so only a whole search may shift by whole days.
+    cycles_left = SEARCH_CYCLES - 1
+    for eighths in (5, 6, 7):
+        if left <= cycles_left * checks_per_cycle(m) and least < (least_on_time >> 3) * eighths:
+            search.is_open = 1
+        cycles_left -= 2
+    if left == 1 and least < (m.misfits[search.shift] >> 2) * 3:
+        search.is_open = 1
+    if search.is_open:
+        search.shift = wrapped(search.shift + best, phases(m))
+        ticks = (best << m.week_shift) * m.slot_ticks
+        now.moment = wrapped(now.moment + ticks, season_ticks(m))
+        if m.follows_clock and m.clock != NO_CLOCK:
+            now.offset = wrapped(now.offset + ticks, season_ticks(m))
+
+
+def start_over(m: Rhythmic, lately: int) -> None:
+    """No shift helps: learn faster or, if the rhythm does harm, from nothing."""
+    visits = SETTLED_VISITS
+    if lately > 2 * ONE:
+        visits = 0
+        m.rhythm[0].total = 0
+        for week_slot in range(m.week_slots):
+            m.week[week_slot] = 0
+    for hour in range(m.cycle):
+        m.slots[hour].visits = smaller(m.slots[hour].visits, visits)
