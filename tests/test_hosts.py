@@ -1,5 +1,6 @@
 """The simulator for Windows and macOS, and the ports of Windows, as far as Linux can try them."""
 
+import io
 import os
 import re
 import shutil
@@ -7,6 +8,7 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from hdcast.compile.toolchain import compile_c
 from hdcast.deploy.pico import ports
 from hdcast.deploy.pico.rehearsing import make_vectors
 from hdcast.errors import HdcastError
+from hdcast.files import standard_input
 from hdcast.run import library
 from hdcast.run.simulator import Simulator, library_source
 
@@ -128,6 +131,19 @@ def test_windows_reasons_for_not_opening_a_port_are_named(monkeypatch, error, ca
     monkeypatch.setattr(serial, "Serial", fail)
     with pytest.raises(HdcastError, match=f"COM3: .*{cause}"):
         ports.open_port("COM3")
+
+
+def test_a_pipe_on_windows_is_read_live_though_it_claims_to_be_seekable(monkeypatch):
+    reader, writer = os.pipe()
+    os.write(writer, b"21.5\n")
+    claiming = SimpleNamespace(fileno=lambda: reader, buffer=io.BytesIO())
+    with monkeypatch.context() as patch:
+        for name, value in {"platform": "win32", "stdin": claiming, "__stdin__": claiming}.items():
+            patch.setattr(sys, name, value)
+        pipe = standard_input()
+    assert not pipe.seekable() and pipe.read1() == b"21.5\n"
+    os.close(reader)
+    os.close(writer)
 
 
 def test_only_the_emulated_pico_needs_modules_that_windows_lacks():

@@ -1,13 +1,31 @@
-"""Writing files so that a crash or a full disk leaves the old contents."""
+"""Opening input, and writing files so that a crash or a full disk leaves the old contents."""
 
+import io
 import os
 import secrets
 import shutil
+import stat
+import sys
 from pathlib import Path
+from typing import BinaryIO
 
 from hdcast.errors import HdcastError
 
 PathLike = str | os.PathLike[str]
+
+
+class _Pipe(io.BufferedReader):
+    def seekable(self) -> bool:
+        return False
+
+
+def standard_input() -> BinaryIO:
+    """On Windows a pipe claims to be seekable, and would be read in blocks instead of live."""
+    if sys.platform == "win32" and sys.stdin is sys.__stdin__:
+        descriptor = sys.stdin.fileno()
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            return _Pipe(io.FileIO(descriptor, closefd=False))
+    return sys.stdin.buffer
 
 
 def write_atomically(path: PathLike, data: bytes) -> None:

@@ -6,7 +6,6 @@ import io
 import itertools
 import os
 import re
-import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
@@ -16,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from hdcast.errors import HdcastError
+from hdcast.files import standard_input
 from hdcast.logs import formats, limits, printed
 from hdcast.logs.audit import Audit
 from hdcast.logs.layout import COMMENT, HALF_DAY, ONE_COLUMN, SPACES, Layout, records
@@ -54,7 +54,7 @@ class Table:
 
     def _file(self, path: str) -> Iterator[pl.DataFrame]:
         try:
-            with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as raw:
+            with nullcontext(standard_input()) if path == "-" else open(path, "rb") as raw:
                 file: Any = raw
                 file = file if hasattr(file, "peek") else io.BufferedReader(file)
                 start = file.peek(16)
