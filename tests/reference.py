@@ -27,6 +27,7 @@ from hdcast_firmware.kernel.frame import (
     OPEN_GATE,
     SCORE_MAX,
     SPREAD_MAX,
+    STEADILY_LATE,
     TIME_OF_DAY,
     WEEKDAY,
     WIDTH_MAX,
@@ -200,16 +201,17 @@ class Reference:
             s.doubted[0], s.suspect[0], s.suspect_kind[0], s.before[0] = 1, given, kind, s.last[0]
             return 0 if s.verdicts[kind] > 0 else None
         kind, doubted = s.suspect_kind[0], s.doubted[0]
-        is_believed = s.verdicts[kind] > 0
+        is_believed = not s.refused[0]
         is_near_before = abs(given - s.before[0]) < abs(s.suspect[0] - s.before[0]) // 4
         if is_near_before if is_believed else not is_far:
             s.verdicts[kind], s.glitch[0] = max(s.verdicts[kind] - 1, -4), s.suspect[0]
             s.doubted[0] = 0
             return doubted if is_believed else 0
-        if doubted >= patience[kind] or (kind == 2 and given != s.glitch[0]):
-            s.verdicts[kind], s.doubted[0] = min(s.verdicts[kind] + 2, 4), 0
-            return 0 if is_believed else s.replaced[0]
         s.doubted[0] = min(doubted + 1, 16)
+        if doubted >= patience[kind] or (kind == 2 and given != s.suspect[0]):
+            if given != s.suspect[0] or doubted >= patience[2]:
+                s.verdicts[kind], s.doubted[0] = min(s.verdicts[kind] + 2, 4), 0
+            return 0 if is_believed else s.replaced[0]
         return 0 if is_believed else None
 
     # Outputs
@@ -328,7 +330,7 @@ class Reference:
         if replaced == c.longest_gap:
             self._track_width(0, abs(reading - expected))
             s.age[0] = 0
-        elif replaced and c.ticks_per_second and s.gaps[0] == 3:
+        elif replaced and c.ticks_per_second and s.gaps[0] == STEADILY_LATE:
             least = abs(reading - s.promised[0])
         leap = max(32 * c.usual_move[s.selected[0]], 2**18)
         is_far = abs(reading - s.newest[0]) > leap if s.age[0] else abs(reading) > 2**22

@@ -52,11 +52,11 @@ class Clock:
             skipped = -((c.period // 2 - late) // c.period)
             if skipped >= c.longest_gap or late > LIMIT:
                 skipped = 0
-                if s.gaps[0] < 2:
+                if s.gaps[0] < 30:
                     self._restart()
-            s.gaps[0] = min(s.gaps[0] + 1, 3)
+            s.gaps[0] = min(s.gaps[0] + 10, 30)
         else:
-            s.gaps[0] = 0
+            s.gaps[0] = max(s.gaps[0] - 1, 0)
         s.since[0] = late if keeps_grid else 0
         self.move(word(late - skipped * c.period - s.since[0]))
         return [MISSING] * skipped + [int(s.reading[0])]
@@ -81,7 +81,8 @@ class Clock:
             excess = min(s.reading[0] - s.mean[0] + s.mean_rest[0], 2**30 - 1)
             change, s.mean_rest[0] = divmod(excess, s.mean_count[0])
             s.mean[0] = word(s.mean[0] + change)
-        if into + min(passed, c.pace) >= c.period:
+        expected, s.last_passed[0] = min(passed, s.last_passed[0]), min(passed, c.pace)
+        if into + expected >= c.period:
             closed.append(self._close())
             into -= c.period
         if closed:
@@ -127,12 +128,9 @@ class Clock:
             self.move(-self.hour)
             return moved + self.hour
         patience = min(c.most_repeats * c.pace, TIME_WRAP // 4)
-        if not -patience <= moved <= 0 or (moved < 0 and is_unset):
-            s.unsure[0] = 1
-            return c.pace
-        s.stamp[0] = stamp
         s.stalled[0] += c.pace
-        if s.stalled[0] <= patience:
+        if s.stalled[0] <= patience and -patience <= moved <= 0 and not (moved and is_unset):
+            s.stamp[0] = stamp
             return 0
         passed, s.stalled[0], s.unsure[0] = int(s.stalled[0]), 0, 1
         return passed

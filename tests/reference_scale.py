@@ -56,12 +56,16 @@ class InnerScale:
     def _vote(self, move):
         c, s = self.c, self.s
         usual, strain, zoom = c.usual_move[s.selected[0]], int(s.strain[0]), 0
-        is_home = s.zoom_in[0] - s.zoom_out[0] == c.home_zoom[s.selected[0]]
-        if move > usual * (8 if is_home else 2):
+        small, large = {
+            -1: (usual // 2 + usual // 4, 2 * usual),
+            0: (usual // 16, 8 * usual),
+            1: (usual // 2, 2 * usual - usual // 2),
+        }[np.sign(s.zoom_in[0] - s.zoom_out[0] - c.home_zoom[s.selected[0]])]
+        if move > large:
             strain = max(strain, 0) + 64
             if strain >= 512:
                 strain, zoom = 480, -int(s.zoom_out[0] < 14)
-        elif strain <= 0 and move >= usual // (16 if is_home else 2):
+        elif strain <= 0 and move >= small:
             strain = min(strain + 64, 0)
         else:
             strain -= 1

@@ -66,7 +66,9 @@ def average(m: Frame) -> tuple[int, int]:
     m.reading = MISSING
     if due == 1:
         m.reading = first
-    if into + smaller(passed, m.pace) >= m.period:
+    expected = smaller(passed, m.last_passed)  # one pause says little of the next
+    m.last_passed = clamp(passed, 0, m.pace)
+    if into + expected >= m.period:
         m.reading = closed_mean(m)
         into -= m.period
         due += 1

@@ -5,6 +5,7 @@ the model keeps its phase and is never deaf, until two stamps in a row agree aga
 """
 
 from hdcast_firmware.kernel.frame import (
+    GAP_WEIGHT,
     IS_GAP,
     LIMIT,
     LOWEST,
@@ -14,7 +15,7 @@ from hdcast_firmware.kernel.frame import (
     TIME_WRAP,
     Frame,
 )
-from hdcast_firmware.kernel.language import clamp, divided, magnitude
+from hdcast_firmware.kernel.language import clamp, divided, larger, magnitude
 
 DAY_SECONDS = 86_400
 BOOT_SECONDS = (0, 946_684_800, 1_609_459_200)  # where unset clocks start: 1970, 2000 and 2021
@@ -95,17 +96,16 @@ def weigh_odd_stamp(m: Frame, time: int, stamp: int, moved: int) -> int:
     elif m.period < hour and moved >= m.pace // 2 - hour and moved <= m.pace + m.pace // 2 - hour:
         move_clock(m, -hour)  # summer time has ended
         passed = moved + hour
-    elif moved > 0 or moved < -patience or (moved and is_unset):
-        m.unsure = 1
     else:
-        passed = 0
-        m.stamp = stamp
         stalled = m.stalled + m.pace
-        if stalled > patience:
-            passed = stalled  # so those were no repeats
-            stalled = 0
+        if stalled > patience or moved > 0 or moved < -patience or (moved and is_unset):
+            passed = stalled  # any readings that were ignored were no repeats
+            m.stalled = 0
             m.unsure = 1
-        m.stalled = clamp(stalled, 0, TIME_WRAP)
+        else:
+            passed = 0
+            m.stalled = stalled
+            m.stamp = stamp
     if adopts:
         set_clock(m, time)
     return passed
@@ -149,8 +149,8 @@ def periods_due(m: Frame) -> int:
         if late > m.period // 2:
             due = count_gap(m, late)
             late = m.since
-        else:
-            m.gaps = 0
+        elif m.gaps:
+            m.gaps = larger(m.gaps - 1, 0)
         # Among frequent readings one always comes early, which must not shorten the period.
         if late >= 0 or m.since <= 0:
             if late:
@@ -166,7 +166,7 @@ def count_gap(m: Frame, late: int) -> int:
     due = 1
     if late > min((m.longest_gap - 1) * m.period + m.period // 2, LIMIT):
         # A logger that is always this slow gets a step for each reading, and its history lasts.
-        if m.gaps < STEADILY_LATE - 1:
+        if m.gaps < STEADILY_LATE:
             restart(m)
     else:
         for skipped in range(m.longest_gap - 1):
@@ -175,5 +175,5 @@ def count_gap(m: Frame, late: int) -> int:
             late -= m.period
             due = skipped + 2
     m.since = clamp(late, LOWEST, LIMIT)
-    m.gaps = clamp(m.gaps + 1, 0, STEADILY_LATE)
+    m.gaps = clamp(m.gaps + GAP_WEIGHT, 0, STEADILY_LATE)
     return due

@@ -38,7 +38,8 @@ VERDICT_LIMIT = 4
 
 MOST_ZOOM_IN, MOST_ZOOM_OUT = 7, 14
 STRAIN_LIMIT = 1 << 20
-STEADILY_LATE = 3  # gaps in a row, after which the logger is taken to have slowed down
+GAP_WEIGHT = 10  # in `gaps`, against a step that comes on time
+STEADILY_LATE = 3 * GAP_WEIGHT  # at this, the logger has slowed down or reads in bursts
 RECENT_BITS = 6  # of the fraction of `recent_error` and `recent_move`, and of the steps they span
 MOST_AVERAGED = (1 << 28) - 1
 
@@ -170,6 +171,7 @@ class Frame(Protocol):
     mean: int
     mean_rest: int
     mean_count: int
+    last_passed: int
     last_outputs: Array
     verdicts: Array
     tracks: Array
@@ -277,12 +279,13 @@ def _clock_fields(m: Frame) -> list[Field]:
         Field("since", since, "ticks from the newest step to the last reading"),
         Field("stalled", ints(0, TIME_WRAP), "ticks' worth of readings that brought no later time"),
         Field("unsure", ints(0, 1), "1 until two stamps in a row agree again"),
-        Field("gaps", ints(0, STEADILY_LATE), "steps in a row that came after a gap"),
+        Field("gaps", ints(0, STEADILY_LATE), "rises with each gap, and falls otherwise"),
         Field("last_outputs", output, "prediction, low and high, to give a repeat", 3),
     ]
     averaging = [
         Field("mean", ints(LOWEST, LIMIT), "of the open period's readings, rounded down, outer"),
         Field("mean_rest", ints(0, MOST_AVERAGED), "what that rounding left of their sum"),
+        Field("last_passed", ints(0, m.pace, m.pace), "ticks between the last two readings"),
         Field("mean_count", ints(0, MOST_AVERAGED), "how many they are"),
     ]
     return clock + timed + averaging * m.averages

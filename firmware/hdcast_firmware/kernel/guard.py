@@ -89,29 +89,30 @@ def doubt(m: Frame, kind: int) -> int:
 def follow_up(m: Frame, suspected: int) -> int:
     """A suspect was false if the signal comes back, and true if it outlasts the patience."""
     kind = m.suspect_kind
-    verdict = m.verdicts[kind]
     given = clamp(m.reading, LOWEST, LIMIT)
+    doubted = m.doubted
     is_back = 0
     ruling = TAKE
-    if verdict > 0:
-        distance = magnitude(given - m.before)
-        if magnitude(m.suspect - m.before) >> 2 > distance:
+    if not m.refused:
+        if magnitude(m.suspect - m.before) >> 2 > magnitude(given - m.before):
             is_back = 1
-            ruling = m.doubted
+            ruling = doubted
     elif suspected == NO_SUSPECT:
         is_back = 1
     else:
         ruling = REFUSE
+    verdict = m.verdicts[kind]
+    m.doubted = clamp(doubted + 1, 0, MOST_PATIENCE)
     if is_back:
         verdict -= 1
         m.glitch = m.suspect
         m.doubted = 0
-    elif m.doubted >= m.guard[PATIENCE + kind] or (kind == RECURRING and given != m.glitch):
-        if verdict <= 0:
+    elif doubted >= m.guard[PATIENCE + kind] or (kind == RECURRING and given != m.suspect):
+        if m.refused:
             ruling = m.replaced
-        verdict += 2  # to lose a true event is worse than to take a glitch
-        m.doubted = 0
-    else:
-        m.doubted = clamp(m.doubted + 1, 0, MOST_PATIENCE)
+        # A value that repeats exactly may be a stuck sensor's, so its verdict waits longer.
+        if given != m.suspect or doubted >= m.guard[PATIENCE + RECURRING]:
+            verdict += 2  # to lose a true event is worse than to take a glitch
+            m.doubted = 0
     m.verdicts[kind] = clamp(verdict, -VERDICT_LIMIT, VERDICT_LIMIT)
     return ruling

@@ -127,13 +127,18 @@ def follow(m: Frame, reading: int, move: int) -> None:
 
 
 def vote(m: Frame, move: int) -> int:
-    """1 to zoom in, -1 to zoom out, or 0. It takes much to leave the trained scale."""
+    """1 to zoom in, -1 to zoom out, or 0. The trained scale is hard to leave, easy to regain."""
     usual = m.usual_move[m.selected]
-    large = usual << 1
-    small = usual >> 1
-    if m.zoom_in - m.zoom_out == m.home_zoom[m.selected]:
-        large = usual << 3
-        small = usual >> 4
+    large = usual << 3
+    small = usual >> 4
+    away = m.zoom_in - m.zoom_out - m.home_zoom[m.selected]
+    if away:
+        large = usual << 1
+        small = usual >> 1
+        if away < 0:
+            small += usual >> 2
+        else:
+            large -= usual >> 1
     strain = m.strain
     zoom = 0
     if move > large:

@@ -26,7 +26,8 @@ class Summary:
         if model.task == "forecast":
             ahead = "1 step" if model.horizon == 1 else f"1 to {model.horizon} steps"
             period = f" of {describe_duration(model.period_ms)}" if model.period_ms else ""
-            table = [["forecasts", f"{model.target}, {ahead}{period} ahead"]]
+            means = ", as the mean of each" if model.program.shape.averages else ""
+            table = [["forecasts", f"{model.target}, {ahead}{period} ahead{means}"]]
         else:
             table = [["predicts", model.target]]
         if model.series:
