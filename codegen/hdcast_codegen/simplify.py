@@ -141,6 +141,11 @@ class Simplifier(Prover):
             is_cap = name == "smaller" and low >= 0 and type(args[1]) is ir.Const
             if is_cap and self.audience is Audience.VIPER and _is_power_of_two(args[1].value + 1):
                 name = "capped"
+            elif (
+                self.audience is Audience.VIPER
+                and max(high - ranges[1][0], ranges[1][1] - low) <= ANY[1]
+            ):
+                name += "_by_difference"
         elif name == "magnitude" and (low >= 0 or high <= 0):
             return args[0] if low >= 0 else ir.binary("-", ir.ZERO, args[0]), found
         return ir.Primitive(name, tuple(args)), found

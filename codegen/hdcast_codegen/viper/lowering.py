@@ -177,6 +177,21 @@ class _Lowering:
             return _chain(var, ">>", 31, "+", 1, "*", var)
         return self.replaced_if("<", value, other)
 
+    def smaller_by_difference(self, value: ir.Expr, other: ir.Expr) -> ir.Expr:
+        return self.by_difference(self.smaller, value, other)
+
+    def larger_by_difference(self, value: ir.Expr, other: ir.Expr) -> ir.Expr:
+        return self.by_difference(self.larger, value, other)
+
+    def by_difference(self, choose: Any, value: ir.Expr, other: ir.Expr) -> ir.Expr:
+        """Where the difference fits, this is as quick as a branch and two thirds of its size."""
+        if type(value) is ir.Const:
+            value, other = other, value
+        if type(other) is ir.Const and _cycles_to_make(other.value) > 2:
+            return choose(value, other)
+        other = self.held(other)
+        return _chain(choose(_chain(value, "-", other), ir.ZERO), "+", other)
+
     def replaced_if(self, op: str, value: ir.Expr, other: ir.Expr) -> ir.Expr:
         if type(value) is ir.Const:
             value, other = other, value
