@@ -72,7 +72,7 @@ def in_child(function: Callable[..., None], *arguments: object, feed: Path | Non
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 5_000_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000])
     sizes = parser.parse_args().rows
     print("| Log | Readings | Whole file | Streamed file | Streamed pipe |\n|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
