@@ -45,7 +45,7 @@ def test_the_report_shows_the_rhythm(tmp_path):
 
 def test_a_week_is_drawn_from_monday():
     wednesday = int(pd.Timestamp("2021-03-03").timestamp() * 1000)
-    chart = charts.rhythm_chart(UsualReadings(np.arange(7.0)[None], wednesday), 0, 86_400_000)
+    chart = charts.rhythm_chart(UsualReadings(np.arange(7.0)[None], wednesday, 86_400_000), 0)
     assert chart.layers[0].y.tolist() == [5, 6, 0, 1, 2, 3, 4]
     assert re.findall(">([A-Z][a-z]{2})<", svg.charts_html([chart]))[:2] == ["Mon", "Tue"]
 

@@ -86,11 +86,11 @@ def horizon_charts(sheet: Sheet, period_ms: int | None, aim: float) -> list[Char
     ]
 
 
-def rhythm_chart(usual: UsualReadings, series: int, period_ms: int) -> Chart:
+def rhythm_chart(usual: UsualReadings, series: int) -> Chart:
     values = usual.values[series]
-    length = len(values) * period_ms
+    length = len(values) * usual.slot_ms
     since_monday = (
-        usual.first_time - _FIRST_MONDAY_MS + np.arange(len(values)) * period_ms
+        usual.first_time - _FIRST_MONDAY_MS + np.arange(len(values)) * usual.slot_ms
     ) % length
     order = np.argsort(since_monday)
     x = (_FIRST_MONDAY_MS + since_monday[order]).astype(float)

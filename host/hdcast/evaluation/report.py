@@ -118,7 +118,7 @@ def _shown_series(evaluation: Evaluation) -> str:
         if not trace.outlooks[series]:
             pictures.append(charts.close_up_chart(*shown))
         if usual is not None:
-            pictures.append(charts.rhythm_chart(usual, series, usual.slot_ms))
+            pictures.append(charts.rhythm_chart(usual, series))
         if trace.outlooks[series] or len(entries) > len(pictures[0].layers[0].x):
             pictures.append(charts.overview_chart(*shown))
         heading = f"{role}{sheet.name}" if evaluation.has_series else "Scores and forecasts"
