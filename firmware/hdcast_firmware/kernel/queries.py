@@ -82,12 +82,13 @@ def fresh_share(m: Frame, ahead: int) -> int:
     """How much of a step's risk is new, and not shared with the steps before it, Q6.
 
     Where the interval is as narrow as the first step's, errors are independent and all of it is
-    new. Where it has widened, most of the error was carried over.
+    new. Where it has widened, most of the error was carried over. The square of the widths' ratio
+    suits a random walk and its cube a smooth series, so this takes their mean.
     """
     first = clamp(m.forecast_high[0] - m.forecast_low[0], 0, SPAN_MAX)
     width = clamp(m.forecast_high[ahead] - m.forecast_low[ahead], 0, SPAN_MAX)
     ratio = quotient(first, width, 0, SHARE_BITS)
-    return ratio * ratio >> SHARE_BITS
+    return ratio * ratio * (ratio + (1 << SHARE_BITS)) >> 2 * SHARE_BITS + 1  # half of Q18, to Q6
 
 
 def chance(m: Frame, threshold: int, side: int, within: int) -> int:
