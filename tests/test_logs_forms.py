@@ -136,7 +136,7 @@ def test_ways_of_saving(tmp_path, way):
         ("v\n" + "1" * (1_000_000 + 1), "v", "characters in a line"),
         ("1," * 20_000 + "1\n", "1", "20,000 columns"),
     ],
-    ids=lambda value: repr(value)[:30],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else repr(value)[:30],
 )
 def test_refusals_name_the_cause(tmp_path, text, target, message):
     with pytest.raises(HdcastError, match=message) as error:
