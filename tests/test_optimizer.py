@@ -124,7 +124,7 @@ def entry_of(source, folder):
 
 
 def as_viper(entry):
-    function = viper.function(proved_kernel(MACHINE, entry), "step", 32, MACHINE.state_words)
+    function = viper.function(proved_kernel(MACHINE, entry), viper.STEP, 32, MACHINE.state_words)
     constants = {"_TABLES": MACHINE.table_bytes, **function.offsets}
     lines = [*(f"{name} = const({value!r})" for name, value in constants.items()), *function.lines]
     return link_viper(read_mpy(compile_mpy("\n".join(lines), "trial", "armv6m"))), function

@@ -64,4 +64,4 @@ def c_kernel(program: Program, name: str) -> str:
 
 
 def viper_kernel(program: Program, word_bits: int) -> viper.Function:
-    return viper.function(proved_kernel(program), "step_fixed", word_bits, program.state_words)
+    return viper.function(proved_kernel(program), viper.STEP, word_bits, program.state_words)

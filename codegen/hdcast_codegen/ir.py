@@ -185,6 +185,11 @@ class Kernel:
     parameters: tuple[Any, ...]  # locals, after the state
     call: Call
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it has so much code that RAM and registers are dearer than a few cycles."""
+        return sum(1 for _ in walk(self.body)) > 1000
+
 
 def is_small(constant: int) -> bool:
     return SMALL[0] <= constant <= SMALL[1]

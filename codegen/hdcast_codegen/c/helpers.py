@@ -1,11 +1,13 @@
 """The macros and primitives of generated C, as templates of the prefix `NAME`."""
 
-MACROS = ("INLINE", "RARELY", "FEW_REGISTERS", "SETTLE", "UNROLL")
+MACROS = ("INLINE", "APART", "RARELY", "FEW_REGISTERS", "SETTLE", "UNROLL")
 PREAMBLE = """#ifdef __GNUC__
 #define {NAME}_INLINE static inline __attribute__((always_inline))
+#define {NAME}_APART static __attribute__((noinline, unused))
 #define {NAME}_RARELY(condition) __builtin_expect(condition, 0)
 #else
 #define {NAME}_INLINE static inline
+#define {NAME}_APART static inline
 #define {NAME}_RARELY(condition) (condition)
 #endif
 

@@ -9,12 +9,14 @@ from hdcast_codegen import ir, tidy
 from hdcast_codegen.c.declarations import Types, element_type, word_type
 from hdcast_codegen.c.helpers import HELPERS, MACROS, PREAMBLE
 from hdcast_codegen.c.stages import Outliner, calls_below
+from hdcast_codegen.loops import frequencies
 from hdcast_codegen.printer import INDENT, Printer, indented, spelled_out
 from hdcast_codegen.simplify import Audience
 from hdcast_codegen.source import explanation
 from hdcast_firmware.kernel.language import BIT_HASH
 
 WIDTH = 100
+_BUSY_PASSES = 5
 _MOST_UNROLLED_WORDS = 8
 _BOUNDS = {"smaller": "at_most", "larger": "at_least"}  # a constant is seldom the one chosen
 RESERVED = frozenset(
@@ -74,6 +76,7 @@ class Unit:
         self.stages: dict[str, str] = {}  # names, by text
         self.contexts: dict[str, list[str]] = {}  # which of `state` and `tables` each stage takes
         self.functions: list[str] = []
+        self.is_large = False  # the kernel that is being added
 
     def macro(self, constant: ir.Named) -> str:
         names = tidy.numbered(str(constant.form))
@@ -84,6 +87,7 @@ class Unit:
         """Define a function of `state`, `tables` and the kernel's parameters. It uses that up."""
         calls = {each.origin.call.source.name for each in ir.walk(kernel.body)}
         given = kernel.parameters
+        self.is_large = kernel.is_large
         tidy.merge_copies(kernel, lambda local: ir.stem(local) in calls and local not in given)
         if self.is_read:
             tidy.split_locals(kernel)  # which tells what a stage hands on from what it reuses
@@ -111,7 +115,9 @@ class Unit:
             names = tidy.numbered(f"{self.name}_stage_{kernel.call.source.name}")
             name = self.stages[text] = next(name for name in names if name not in self.contexts)
             self.contexts[name] = context
-            head = f"{self.upper}_INLINE {result} {name}"
+            # In a large kernel, a busy loop gains by having the registers to itself.
+            is_apart = self.is_large and max(frequencies(kernel.body).values()) >= _BUSY_PASSES
+            head = f"{self.upper}_{'APART' if is_apart else 'INLINE'} {result} {name}"
             is_short = len(head + arguments) <= WIDTH
             heads = (
                 [head + arguments] if is_short else [head + "(", *_wrapped(INDENT + arguments[1:])]
@@ -274,7 +280,8 @@ class _Function(Printer):
             yield f"{target} = &{array}[{self.expr(statement.at)}];"
             is_looked_up = any(type(part) is ir.Load for part in ir.parts(statement.at))
             is_table = statement.pointer.storage.values is not None
-            if (is_looked_up and is_table) or statement in self.over_bits:
+            is_far = self.unit.is_large and type(statement.at) is not ir.Const
+            if (is_looked_up and is_table) or is_far or statement in self.over_bits:
                 yield f"{self.unit.upper}_SETTLE({self.names[statement.pointer]});"
         elif kind is ir.Run:
             yield f"{self.atom(statement.call)};"

@@ -13,8 +13,8 @@ from itertools import accumulate
 from typing import Any
 
 from hdcast_codegen import ir
+from hdcast_codegen.loops import frequencies, passes
 from hdcast_codegen.tidy import Nesting, Span, lifetimes, source_names
-from hdcast_codegen.viper.loops import frequencies, passes
 from hdcast_codegen.viper.lowering import STATE, TABLES
 
 HOT = "hot"

@@ -9,14 +9,14 @@ from itertools import count
 from typing import Any
 
 from hdcast_codegen import ir
+from hdcast_codegen.loops import frequencies
 from hdcast_codegen.prove import MIRRORED
 from hdcast_codegen.tidy import Nesting
-from hdcast_codegen.viper.loops import frequencies
 from hdcast_firmware.kernel.language import BIT_HASH
 
 STATE, TABLES = ir.Var("state"), ir.Var("tables")
 REACH = 32  # the items from an address on that one Thumb instruction loads or stores
-_PAGE_GAP = 10  # statements between two uses of a page
+_PAGE_GAP = 10  # statements between two uses of an array's page; single words keep theirs
 _PAGE_CYCLES = 7
 
 
@@ -320,9 +320,10 @@ def _pages(body: ir.Block) -> list[_Page]:
             if (word := _far_word(part)) is None:
                 continue
             array = part.storage if part.storage.length > 4 else None
-            for page in reversed(pages[-_PAGE_GAP:]):
+            for page in reversed(pages):
                 is_near = max(page.high, word) - min(page.low, word) < REACH
-                if is_near and page.array is array and position - page.position <= _PAGE_GAP:
+                is_recent = not array or position - page.position <= _PAGE_GAP
+                if is_near and is_recent and page.array is array:
                     break
             else:
                 pages.append(page := _Page(word, word, array))

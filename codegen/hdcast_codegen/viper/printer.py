@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from hdcast_codegen import ir, tidy
+from hdcast_codegen.loops import hoist, worth_unrolling
 from hdcast_codegen.printer import INDENT, Printer, indented
 from hdcast_codegen.simplify import Audience, simplified
 from hdcast_codegen.viper.homes import HOT, KEPT_STATE, Homes, find_homes
-from hdcast_codegen.viper.loops import hoist, worth_unrolling
 from hdcast_codegen.viper.lowering import STATE, TABLES, item_size, lowered
 
+STEP = "step_fixed"  # the one function that is worth more RAM
 LONGEST_LINE = 36  # nodes: keeps lines readable, and within the depth that the compiler takes
 # What working out an operand takes. A result waits in the register that it was worked out in,
 # and goes to the stack if the next operand needs that.
@@ -147,8 +148,8 @@ class ViperPrinter(Printer):
             yield "break"
 
 
-def _optimized(kernel: ir.Kernel, word_bits: int) -> tuple[ir.Kernel, int]:
-    kernel = simplified(kernel, Audience.VIPER, worth_unrolling(kernel))
+def _optimized(kernel: ir.Kernel, word_bits: int, unrolls: bool) -> tuple[ir.Kernel, int]:
+    kernel = simplified(kernel, Audience.VIPER, worth_unrolling(kernel) if unrolls else set())
     tidy.remove_dead_code(kernel)
     kernel, bias = lowered(kernel, word_bits)
     tidy.split_locals(kernel)
@@ -170,7 +171,7 @@ def function(
 
     The names of its constants start with `prefix`.
     """
-    kernel, bias = _optimized(kernel, word_bits)
+    kernel, bias = _optimized(kernel, word_bits, unrolls=name == STEP and not kernel.is_large)
     homes = find_homes(kernel, word_bits)
     printer = ViperPrinter(homes, state_words - bias, prefix)
     given = [f"given_{ir.stem(each)}" if at else HOT for at, each in enumerate(kernel.parameters)]

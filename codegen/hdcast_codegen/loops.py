@@ -9,8 +9,7 @@ from hdcast_codegen import ir
 PASSES_OF_A_BIT_LOOP = 2
 # In nodes of an expression, each about two bytes of a board's RAM.
 LARGEST_UNROLLED_LOOP = 500
-UNROLLED_IN_ALL, UNROLLED_IN_A_LARGE_KERNEL = 2500, 700
-LARGE_KERNEL = 1000  # statements; RAM is then dearer than cycles
+UNROLLED_IN_ALL = 2500
 
 
 def frequencies(body: ir.Block, each_step: float = 1.0) -> dict[ir.Statement, float]:
@@ -40,16 +39,15 @@ def _fills(loop: ir.Loop) -> bool:
 
 def worth_unrolling(kernel: ir.Kernel) -> set[ir.Loop]:
     """The short inner loops that spend most on counting, for their size."""
-    ranked, statements = [], frequencies(kernel.body)
-    for loop, frequency in statements.items():
+    ranked = []
+    for loop, frequency in frequencies(kernel.body).items():
         if isinstance(loop, ir.Loop) and passes(loop) > 1:
             inner = list(ir.walk(loop.body))
             if not any(isinstance(each, ir.Loop | ir.BitLoop) for each in inner):
                 nodes = ir.parts(*(node for each in inner for node in ir.operands(each)))
                 size = len(nodes) + 12 * sum(type(n) in (ir.Primitive, ir.Compare) for n in nodes)
                 ranked.append((max(frequency, 0.25) / size, size * loop.count, loop))
-    chosen = set()
-    room = UNROLLED_IN_A_LARGE_KERNEL if len(statements) > LARGE_KERNEL else UNROLLED_IN_ALL
+    chosen, room = set(), UNROLLED_IN_ALL
     for _, size, loop in sorted(ranked, key=lambda entry: -entry[0]):
         if size <= min(room, LARGEST_UNROLLED_LOOP):
             chosen.add(loop)
