@@ -22,8 +22,10 @@ def table(count=400, seed=0):
     return rows * (1, 1e4, 1e-3), targets
 
 
-def forecaster(preset, dimensions, window=5, series=1, **options):
-    settings = Settings(preset=preset, dimensions=dimensions, window=window, options=options)
+def forecaster(preset, dimensions, window=5, series=1, horizon=1, **options):
+    settings = Settings(
+        horizon=horizon, preset=preset, dimensions=dimensions, window=window, options=options
+    )
     return train(series_log(waves(series=series)), settings)
 
 
@@ -47,6 +49,6 @@ CASES = {
     "kalmanhd-stable": partial(forecaster, "kalmanhd", 70, series=3, form="stable"),
     "kalmanhd-plain": partial(forecaster, "kalmanhd", 33, encoder="projection"),
     "reghd-compact": partial(forecaster, "reghd", 64, series=3, models=3),
-    "kalmanhd-compact": partial(forecaster, "kalmanhd", 64, window=35),
+    "kalmanhd-compact": partial(forecaster, "kalmanhd", 64, window=35, horizon=8),
     "kalmanhd-published": partial(regressor, "kalmanhd", 33, form="binary", rate=0.001),
 }

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdcast.model import Input, Model, Scale
+from hdcast.model.rhythm import Rhythm
+from hdcast.training.outlooks import Outlook
 from hdcast_codegen.program import Program
 from hdcast_firmware.kernel import frame, levels
 from hdcast_firmware.kernel.frame import MISSING, NO_LAG, TIME_WRAP
@@ -29,6 +31,8 @@ class Shape:
     falls_back: bool = True
     averages: bool = False
     seed: int = 0
+    rhythm: Rhythm = Rhythm()  # noqa: RUF009 (immutable)
+    outlook: Outlook = Outlook()  # noqa: RUF009
 
 
 def power_of_two(least):
@@ -46,7 +50,9 @@ def signal(source, lag=0, minus_lag=NO_LAG):
 
 def random_model(shape):
     random = np.random.default_rng(shape.seed)
-    horizon, pending = shape.horizon, power_of_two(shape.horizon)
+    rhythm, outlook = shape.rhythm, shape.outlook
+    horizon, near = (outlook.steps[-1], 1) if outlook.steps else (shape.horizon, shape.horizon)
+    pending = power_of_two(near)
     ticks_per_second = 0 if not shape.period_ms else 1 if shape.period_ms >= 1000 else 1000
     period = (shape.period_ms or 0) * ticks_per_second // 1000
     signals = [signal(source) for source in range(1, shape.inputs + 1)]
@@ -54,7 +60,9 @@ def random_model(shape):
     if shape.forecasts:
         signals += [signal(0), *(signal(0, lag, 0) for lag in range(1, shape.window))]
         signals += [signal(1, 0, 1)] if shape.inputs else []
-        sizes = [power_of_two(max(shape.window, horizon))] + [2] * shape.inputs
+        sizes = [power_of_two(max(shape.window, near, outlook.reach))] + [2] * shape.inputs
+    if rhythm.cycle:
+        signals, sizes = [signal(shape.inputs + 1, 1, 0), *signals], [*sizes, 2]
     calendar = [signal(frame.TIME_OF_DAY), signal(frame.WEEKDAY)] if ticks_per_second else []
     encoder, encoder_tables = random_encoder(
         random, shape, signals[:6] + calendar, ticks_per_second
@@ -62,10 +70,12 @@ def random_model(shape):
     terms = [{**each, "low": -4096, "high": 4095, "shift": 3} for each in signals]
     terms.append({**signal(frame.CONSTANT), "low": -512, "high": 511, "shift": 0})
     level_sizes = [channel["size"] for channel in encoder["channels"]]
+    outlook_constants, outlook_tables = outlook.parts(rhythm, shape.series)
+    far = len(outlook.steps[1:]) * outlook.has_hints
     constants = {
         "forecasts": shape.forecasts,
         "horizon": horizon,
-        "near": horizon,
+        "near": near,
         "input_count": shape.inputs,
         "series_count": shape.series,
         "rings": rings_of(sizes),
@@ -89,30 +99,37 @@ def random_model(shape):
         "term_bits": 10,
         "term_copies": 2,
         "bit_unit": 7,
-        "follows_rhythm": False,
-        "follows_clock": False,
-        "cycle": 0,
-        "anchors": 0,
+        "follows_rhythm": rhythm.cycle > 1,
+        "far_bits": 5,
+        "far_unit": 30,
+        **rhythm._asdict(),
+        **outlook_constants,
         **encoder,
     }
-    term_weights = random.integers(-400, 400, (len(terms), horizon, 2)) // len(terms)
-    checks = np.bitwise_xor.reduce(term_weights[:, :, 0]) ^ random.integers(0, 2, horizon)
+    term_weights = random.integers(-400, 400, (len(terms), near, 2)) // len(terms)
+    checks = np.bitwise_xor.reduce(term_weights[:, :, 0]) ^ random.integers(0, 2, near)
     tables = {
         "guard": np.array([24, random.choice([16, frame.OPEN_GATE]), 3, 1, 2], np.int16),
-        "usual_spread": random.integers(200, 2000, horizon, np.int32),
-        "usual_margin": random.integers(1000, 100_000, horizon, np.int32),
+        "usual_spread": random.integers(200, 2000, near, np.int32),
+        "usual_margin": random.integers(1000, 100_000, near, np.int32),
         "codes": np.tile(np.int32([CODE - 1, CODE + 1, 7, 7]), shape.series + shape.inputs),
         "home_zoom": random.integers(0, 2, shape.series, np.int32),
         "usual_move": random.choice(np.int32([40, 300, 9000]), shape.series),
         "trained_bounds": np.tile(np.int32([-600, 1500]), shape.series),
         "term_weights": term_weights.astype(np.int16).ravel(),
         "term_checks": checks.astype(np.int16),
-        "bit_weights": random.integers(-128, 128, horizon * 32 * encoder["words"], np.int8),
-        "learner": (np.c_[[200_000, 20, 3000]] // np.arange(1, horizon + 1)).astype("i4").ravel(),
+        "bit_weights": random.integers(-128, 128, near * 32 * encoder["words"], np.int8),
+        "learner": (np.c_[[200_000, 20, 3000]] // np.arange(1, near + 1)).astype("i4").ravel(),
+        "rhythm_weights": random.integers(0, 257, near * (rhythm.cycle > 1), np.int32),
+        "far_term_weights": random.integers(-99, 99, far * len(terms), np.int16),
+        "far_bit_weights": random.integers(-128, 128, far * 32 * encoder["words"], np.int8),
         **encoder_tables,
+        **rhythm.tables(horizon),
+        **outlook_tables,
     }
     program = Program("levels", constants, tables)
     state = program.initial_state()
+    outlook.begin(program, state, rhythm, 100, trusts_core=bool(shape.seed % 2))
     for cells in ("term_cells", "bit_cells"):
         program.view(state, cells, "variance")[:] = tables["learner"][levels.START_VARIANCE]
     for name, bound in (("floor", -600), ("ceiling", 1500)) if shape.forecasts else ():
@@ -209,3 +226,17 @@ def trials(model, seed, count):
         (random_state(model, random, 0.1), hostile_rows(model, random, count)),
         (random_state(model, random, 1.0), extreme_rows(model, random, count)),
     ]
+
+
+def changing_rows(model, random, cycle_steps):
+    """A long rhythm that slips in time, becomes a meter with a reset, and ends as noise."""
+    count, shape = 70 * cycle_steps, model.program.shape
+    rows, steps = calm_rows(model, random, count), np.arange(count)
+    era = steps // (14 * cycle_steps)
+    pattern = random.normal(0, 300, cycle_steps)[(steps + 2 * (era > 0)) % cycle_steps]
+    meter = 40 * (steps % (9 * cycle_steps))
+    values = np.select([era < 2, era == 2, era == 3], [pattern, pattern / 3, meter])
+    rows[:, frame.SERIES_AT] = 0
+    rows[:, frame.TIME_AT] = steps * shape.period % TIME_WRAP
+    rows[:, -1] = values + random.normal(0, 5, count)
+    return rows

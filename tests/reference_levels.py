@@ -3,7 +3,7 @@
 import numpy as np
 from reference import clip, saturate, squares_saved
 
-from hdcast_firmware.kernel.frame import NO_CLOCK, SCORE_MAX
+from hdcast_firmware.kernel.frame import SCORE_MAX
 from hdcast_firmware.kernel.language import BIT_HASH
 from hdcast_firmware.kernel.levels import VARIANCE_MAX
 
@@ -35,7 +35,9 @@ class Levels:
 
     def predict(self):
         frame, c, s = self.frame, self.c, self.frame.s
-        usual_moves = self._follow_profile() if c.follows_rhythm else 0
+        usual_moves = 0
+        if c.follows_rhythm:
+            usual_moves = rounded(frame.usual_moves(np.arange(c.near)) * c.rhythm_weights, 8)
         frame.made(s.queries, 0)[:] = self._encode()
         signals = np.array([frame.signal(term) for term in c.terms], np.int64)
         values = clip(signals, self.low, self.high)
@@ -45,7 +47,9 @@ class Levels:
         bits = rounded(bits * c.bit_unit, 6)
         trained, corrections = frame.made(s.sums.trained, 0), frame.made(s.sums.correction, 0)
         trained[:] = saturate(linear + bits + usual_moves, 26)
-        corrections[:] = [self._weigh(ahead, 0) for ahead in range(c.horizon)]
+        corrections[:] = [self._weigh(ahead, 0) for ahead in range(c.near)]
+        if c.anchors and c.has_hints:
+            self._hint()
         return (s.newest[0] if c.forecasts else 0) + trained + corrections * (s.merits.lead > 0)
 
     def learn(self, ahead, reading):
@@ -65,7 +69,7 @@ class Levels:
         saved = saturate(abs(trained_error) - abs(error), 20)
         benefit = s.merits.benefit[ahead] = (63 * s.merits.benefit[ahead] + 16 * saved) // 64
         noise = drift_noise if benefit > s.tracks.spread[ahead] // 8 else steady_noise
-        if c.horizon > 1 or c.series_count > 1:
+        if c.near > 1 or c.series_count > 1:
             error = trained_error - self._weigh(ahead, ahead)
         bound = 8 * (frame.usual_error(ahead) + 1)
         self._filter(ahead, saturate(clip(error, -bound, bound), 16), noise)
@@ -94,37 +98,15 @@ class Levels:
             explained = pulls * inverse // 2**14 * pulls // 2**8
             variances[which] = clip(variances[which] + noise - explained, 0, VARIANCE_MAX)
 
-    def _follow_profile(self):
-        frame, c, s = self.frame, self.c, self.frame.s
-        deviation = moves = 0
-        if s.clock[0] != NO_CLOCK:
-            trained = c.profile.reshape(c.series_count, c.season)[s.selected[0]]
-            slot = s.slot[0] = (s.clock[0] + c.season_phase) // c.period % c.season
-            usual = s.usual[0] = (trained + s.profile_corrections)[slot]
-            deviation = saturate(s.newest[0] - usual, 30)
-            if s.replaced[0] != c.longest_gap:
-                self._adapt_profile(slot, deviation)
-            coming = np.roll(trained + s.profile_corrections, -slot - 1)
-            moves = saturate(np.resize(coming, c.horizon) - usual, 21)
-            moves = rounded(moves * c.profile_weights, 8)
-        if c.rings[-1].size:
-            frame.push(s.history, c.rings[-1], deviation)
-        return moves
-
-    def _adapt_profile(self, slot, deviation):
-        c, fit, corrections = self.c, self.frame.s.profile_fit, self.frame.s.profile_corrections
-        now = saturate(np.array([deviation, deviation + corrections[slot]]), 21)
-        with_them, without = abs(now) // 4 + abs(now - [fit.corrected[0], fit.trained[0]])
-        harm = fit.harm[0] - fit.harm[0] // 128 + with_them - 5 * without // 4
-        fit.harm[0], fit.corrected[0], fit.trained[0] = clip(harm, -(2**29), 0), *now
-        if harm > 0:
-            corrections[:] = 0
-            return
-        size, slots = fit.size[0] // 128, np.arange(c.season)
-        fit.size[0] += abs(now[0]) - size
-        shares = (slots % c.day == slot % c.day) * (1 + (slots == slot))
-        step = rounded(clip(now[0], -3 * size, 3 * size), 4)
-        corrections[:] = saturate(corrections + shares * step, 29)
+    def _hint(self):
+        c, s = self.c, self.frame.s
+        far_terms, far_bits = (
+            table.reshape(c.anchors - 1, len(table) // (c.anchors - 1))
+            for table in (c.far_term_weights, c.far_bit_weights)
+        )
+        linear = far_terms @ self.frame.made(s.features, 0) // 2**c.far_bits
+        bits = far_bits[:, self._active(0)].sum(axis=1) * c.far_unit // 64
+        s.hints[1:] = saturate(linear + bits, 22)
 
     def _encode(self):
         frame, c, s = self.frame, self.c, self.frame.s
@@ -159,4 +141,4 @@ class Levels:
         return self.frame.past(lag) if self.c.forecasts else 0
 
     def _by_horizon(self, array):
-        return array.reshape(self.c.horizon, len(array) // self.c.horizon)
+        return array.reshape(self.c.near, len(array) // self.c.near)

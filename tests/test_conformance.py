@@ -15,15 +15,27 @@ from conformance_targets import (
 )
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from random_models import Shape, random_model, trials
-from reference import Reference
+from random_models import Shape, changing_rows, random_model, trials
 from reference_levels import Levels
+from reference_outlook import WithOutlook
 
 import hdcast_boards
 from hdcast.compile.code import c_header, module_source
 from hdcast.compile.toolchain import compile_mpy
+from hdcast.model.rhythm import Rhythm
 from hdcast.run.simulator import Simulator
+from hdcast.training.outlooks import Outlook, anchors_for
 from hdcast_firmware.kernel.frame import STATUS_NAMES
+
+
+def looking(horizon, has_hints=False):
+    return Outlook.at(anchors_for(horizon))._replace(has_hints=has_hints)
+
+
+def timed(seconds, uses_week=False, **shape):
+    rhythm = Rhythm.of_clock(seconds, 1)._replace(uses_week=uses_week)
+    return Shape(period_ms=1000 * seconds, rhythm=rhythm, **shape)
+
 
 SHAPES = {
     "one-input": Shape(dimensions=7, window=1, falls_back=False),
@@ -31,7 +43,17 @@ SHAPES = {
     "everything": Shape(70, window=6, horizon=3, series=40, inputs=2, period_ms=60_000),
     "averaging": Shape(dimensions=0, series=2, period_ms=600_000, averages=True),
     "regress": Shape(dimensions=45, inputs=5, forecasts=False),
+    "day-ahead": timed(4 * 3600, uses_week=True, dimensions=40, outlook=looking(9, True)),
+    "fine-slots": timed(60, dimensions=0, series=9, inputs=1, seed=1, outlook=looking(67)),
     "largest": Shape(dimensions=4096, window=64, horizon=2),
+}
+# These differ only in code that the shapes above take to every target.
+RHYTHMS = {
+    "near-steps": timed(4 * 3600, dimensions=8, horizon=3),
+    "shared-week": timed(600, dimensions=0, series=2, outlook=looking(1)),
+    "daily": timed(86_400, dimensions=0, averages=True, outlook=looking(3)),
+    "counted": Shape(0, rhythm=Rhythm.of_steps(7), outlook=looking(14, True), seed=1),
+    "level-only": Shape(0, rhythm=Rhythm.of_level(8), outlook=looking(8), falls_back=False),
 }
 CASES = {name: partial(random_model, shape) for name, shape in SHAPES.items()}
 CASES |= reference_presets.CASES
@@ -39,10 +61,14 @@ CORES = {"levels": Levels, **reference_presets.CORES}
 
 
 def expectations(model, seed, count):
-    """Trials, and the reference's forecast and state after each of their steps."""
-    runs, steps = trials(model, seed, count), []
+    return expected_of(model, trials(model, seed, count))
+
+
+def expected_of(model, runs):
+    """The runs, and the reference's forecast and state after each of their steps."""
+    steps = []
     for state, rows in runs:
-        reference = Reference(model.with_state(state), CORES[model.program.core])
+        reference = WithOutlook(model.with_state(state), CORES[model.program.core])
         steps += [(reference.step(row), reference.words.copy()) for row in rows]
     return runs, steps
 
@@ -82,6 +108,24 @@ def test_unix_micropython_equals_the_reference(name, unix_micropython, tmp_path)
 @pytest.mark.parametrize("name", CASES)
 def test_stock_micropython_equals_the_reference_and_allocates_nothing(name, form, boot_pico):
     check(partial(in_stock_micropython, boot_pico, form), *case(name))
+
+
+@pytest.mark.parametrize("name", RHYTHMS)
+def test_each_kind_of_rhythm_equals_the_reference(name):
+    model = random_model(RHYTHMS[name])
+    check(TARGETS["simulator"], model, *expectations(model, seed=2, count=60))
+
+
+@pytest.mark.parametrize(
+    "shape", [SHAPES["day-ahead"], RHYTHMS["counted"]], ids=["timed", "counted"]
+)
+def test_a_search_for_the_phase_equals_the_reference(shape):
+    model = random_model(shape)
+    rows = changing_rows(model, np.random.default_rng(0), shape.rhythm.cycle)
+    runs, steps = expected_of(model, [(model.state, rows)])
+    check(TARGETS["simulator"], model, runs, steps)
+    for field, lane in ("search", "shift"), ("rhythm", "trend"):
+        assert any(model.program.view(state, field, lane)[0] for _, state in steps)
 
 
 @st.composite

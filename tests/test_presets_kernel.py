@@ -14,7 +14,7 @@ from hdcast.model import modelfile
 from hdcast.run.simulator import Simulator
 from hdcast.training import Settings, train
 from hdcast.training.presets import training as preset_training
-from hdcast_firmware.kernel.frame import FROZEN_AT, IS_FALLBACK, STATUS
+from hdcast_firmware.kernel.frame import FORECAST, FROZEN_AT, IS_FALLBACK, STATUS
 from hdcast_firmware.kernel.ratios import fraction, square_root
 from trials.samples import predictions, rmse, series_log, table_log, weather
 
@@ -183,6 +183,16 @@ def test_the_smallest_log_and_the_extreme_windows_train(preset, steps, window):
     assert rmse((predictions(model, log, False) - log.target)[1:]) < 1.1 * rmse(np.diff(log.target))
 
 
+@pytest.mark.parametrize("preset, options", [*VARIANTS[:3], VARIANTS[-1]], ids=str)
+def test_a_preset_forecasts_a_day_ahead(preset, options):
+    log = weather()
+    settings = Settings(preset=preset, horizon=24, dimensions=64, options=options)
+    model, later = train(log.take(np.arange(3000)), settings), log.take(np.arange(3000, 4500))
+    outputs = Simulator(model).run(model.rows(later))[:-24, FORECAST : FORECAST + 24]
+    truth = np.lib.stride_tricks.sliding_window_view(later.target[1:], 24)
+    assert rmse(model.from_fixed(outputs) - truth) < 0.7 * rmse(later.target[:-24, None] - truth)
+
+
 def test_options_may_be_numpy_scalars():
     from_numpy = forecaster("reghd", 40, models=np.int64(2), rate=np.float32(0.25))
     plain = forecaster("reghd", 40, models=2, rate=0.25)
@@ -223,7 +233,6 @@ def test_a_full_size_preset_runs_in_stock_micropython(preset, options, form, boo
 @pytest.mark.parametrize(
     "settings, cause",
     [
-        ({"preset": "reghd", "horizon": 2}, "one step ahead"),
         ({"preset": "reghd", "window": 129}, "shorten --window"),
         ({"preset": "reghd", "dimensions": 10**6}, "dimensions"),
         ({"preset": "reghd", "options": {"form": "float"}}, "use compact or published"),

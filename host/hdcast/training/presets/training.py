@@ -12,6 +12,8 @@ from hdcast.training.blueprint import Errors, Guard, Signal
 from hdcast.training.dataset import Dataset
 from hdcast.training.examples import Examples, History, usable_examples
 from hdcast.training.guarding import choose_guard
+from hdcast.training.head_start import with_head_start
+from hdcast.training.planning import planned
 from hdcast.training.presets.compact import CompactOptions, fit_compact
 from hdcast.training.presets.encoders import Floats
 from hdcast.training.presets.kalmanhd import KalmanHD
@@ -73,8 +75,6 @@ class Core(NamedTuple):
 
 
 def _options(settings: Settings) -> Options:
-    if settings.horizon > 1:
-        raise HdcastError("a preset forecasts one step ahead; leave out --horizon or --preset")
     size = {} if settings.dimensions is None else {"dimensions": settings.dimensions}
     return preset_options(str(settings.preset), settings.options | size)
 
@@ -192,6 +192,8 @@ def _cut(examples: Examples) -> int:
 
 
 def train_preset(data: Dataset, settings: Settings, progress: Progress) -> Model:
+    if settings.horizon > 1:  # the outlook forecasts the steps after the first
+        data = planned(data, most_near=1, can_hint=False)
     options, signals, blueprint = _options(settings), _signals(data, settings), data.blueprint
     window = len(signals) - len(blueprint.inputs)
     progress("choosing the examples")
@@ -229,6 +231,7 @@ def train_preset(data: Dataset, settings: Settings, progress: Progress) -> Model
         model.program.view(model.state, "tracks", "trust")[:] = -model.program.tables[
             "usual_margin"
         ][0]
+    model = with_head_start(model, data.rows)
     notes = {
         "dimensions": parts.constants["dimensions"],
         "window": window,

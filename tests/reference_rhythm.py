@@ -1,0 +1,278 @@
+"""The rhythm for `reference.Reference`: the level, the slots, and the search for their phase."""
+
+import numpy as np
+from reference import Reference, clip, saturate
+from reference_levels import rounded
+
+from hdcast_firmware.kernel.frame import NO_CLOCK, TIME_OF_DAY, WEEKDAY
+from hdcast_firmware.kernel.rhythm.learning import (
+    FORGET_BITS,
+    ODD_DEVIATION,
+    ODD_MOVE,
+    TELLING_VISITS,
+)
+from hdcast_firmware.kernel.rhythm.phase import SEARCH_CYCLES, SETTLED_VISITS
+from hdcast_firmware.kernel.rhythm.state import (
+    CHECKS_BACK,
+    DOUBT_MAX,
+    MOST_VISITS,
+    MOVE_LIMIT,
+    SCORE_MAX,
+    SWING_LIMIT,
+)
+
+
+class Record:
+    """One element of a field with lanes, whose lanes are plain integers."""
+
+    def __init__(self, lanes, index=0):
+        vars(self).update(lanes=vars(lanes), index=index)
+
+    def __getattr__(self, lane):
+        return int(self.lanes[lane][self.index])
+
+    def __setattr__(self, lane, value):
+        self.lanes[lane][self.index] = value
+
+
+def swing(value):
+    return clip(value, -SWING_LIMIT, SWING_LIMIT - 1)
+
+
+def mean(value):
+    return clip(value, -16 * SWING_LIMIT, 16 * SWING_LIMIT - 1)
+
+
+def within(value, limit):
+    return clip(value, -limit, limit)
+
+
+def towards(value, target, bits):
+    """One step of a moving mean of 2**bits."""
+    return value + (target - value) // 2**bits
+
+
+def ratio(part, whole):
+    """Q6, below 16."""
+    return int(clip(64 * part // clip(whole, 1, 2**26 - 1), 0, 1023))
+
+
+class WithRhythm(Reference):
+    @property
+    def now(self):
+        return Record(self.s.rhythm)
+
+    def signal(self, signal):
+        if self.c.follows_clock and signal.source in (TIME_OF_DAY, WEEKDAY):
+            days, ticks = divmod(self.now.moment, 86_400 * self.c.ticks_per_second)
+            return days if signal.source == WEEKDAY else ticks
+        return super().signal(signal)
+
+    def hours_ahead(self, aheads):
+        return (self.now.hour + self.c.hours_ahead[aheads]) % self.c.cycle
+
+    def weekly_ahead(self, aheads):
+        c = self.c
+        if not c.week_slots:
+            return np.zeros_like(aheads)
+        return self.s.week[(self.now.slot + c.slots_ahead[aheads]) % c.season // 2**c.week_shift]
+
+    def usual_moves(self, aheads):
+        moves = self.s.slots.usual[self.hours_ahead(aheads)] - self.now.usual
+        return swing(moves + self.c.uses_week * (self.weekly_ahead(aheads) - self.now.weekly))
+
+    def _advance(self, is_live):
+        self._previous = self.s.newest[0]
+        super()._advance(is_live)
+
+    def _take_inputs_and_predict(self, is_live):
+        if self.c.cycle:
+            self._follow_rhythm(int(self.s.newest[0]))
+        super()._take_inputs_and_predict(is_live)
+
+    def _follow_rhythm(self, newest):
+        c, s, now = self.c, self.s, self.now
+        if c.cycle > 1:
+            self._find_slot()
+        self._follow_pace(newest - self._previous)
+        distance = newest - now.level - now.usual - now.weekly // 2
+        reach = SWING_LIMIT - 1 if s.age[0] else clip(now.size // 16, 0, SWING_LIMIT - 1)
+        deviation = now.deviation = within(distance, reach)
+        if beyond := clip(distance - deviation, 2 - 2**30, 2**30 - 2):
+            now.level = saturate(now.level + beyond, 30)
+            now.drift = mean(
+                within(now.drift + 16 * swing(beyond), ODD_DEVIATION * max(now.size, 0))
+            )
+        if (ring := c.rings[c.input_count + 1]).size:
+            weekly = now.weekly // 2 * (-1 if c.uses_week else 1)
+            self.push(s.history, ring, deviation + weekly + now.drift // 16)
+        if not s.replaced[0]:
+            if s.slots.visits[now.hour]:
+                self._follow_level(deviation)
+            if not now.taught:
+                self._teach(newest, deviation)
+
+    def _find_slot(self):
+        c, s, now = self.c, self.s, self.now
+        season = c.season * c.slot_ticks
+        is_told = c.follows_clock and s.clock[0] != NO_CLOCK
+        now.moment = (s.clock[0] + now.offset if is_told else now.moment + c.beat) % season
+        slot = (now.moment + c.slot_phase) % season // c.slot_ticks
+        if c.beat < c.slot_ticks and slot == now.slot and s.age[0]:
+            return
+        now.slot, now.hour, now.taught = slot, slot % c.cycle, 0
+        now.usual = s.slots.usual[now.hour]
+        if c.anchors:
+            now.lately = s.slots.lately[now.hour]
+        if c.week_slots:
+            now.weekly = s.week[slot // 2**c.week_shift]
+        if c.cycle > CHECKS_BACK:
+            PhaseSearch(c, s, is_told).check()
+
+    def _follow_pace(self, whole_move):
+        c, now, gear = self.c, self.now, self.now.gear
+        if gear < c.cycle_bits + 2:
+            now.gear += now.steps >= 2 ** (gear + 1)
+            now.steps = min(now.steps + 1, 16 * 2**c.cycle_bits)
+        if not self.s.age[0]:
+            return
+        move = clip(whole_move, -MOVE_LIMIT, MOVE_LIMIT - 1)
+        if gear > 2:
+            move = within(move, min((now.stir // 256 + 1) * ODD_MOVE, MOVE_LIMIT - 1))
+        if move != whole_move and now.trend and (move < 0) != (now.trend < 0):
+            now.level = saturate(now.level + whole_move, 30)
+            return
+        now.level = saturate(now.level + now.trend, 30)
+        now.pace = towards(now.pace, 256 * move, gear)
+        now.stir = towards(now.stir, 256 * abs(move), gear)
+        is_one_way = abs(now.pace) > now.stir - now.stir // 4 and gear > c.cycle_bits
+        now.trend = now.pace // 256 * is_one_way
+
+    def _follow_level(self, deviation):
+        now, bits = self.now, self.c.cycle_bits
+        size = max(now.size, 0)
+        odd = ODD_DEVIATION * size + 256
+        now.lasting = towards(now.lasting, 16 * deviation, bits)
+        has_moved = abs(now.lasting) > odd
+        step = 4 * deviation // 2**bits if has_moved else rounded(deviation, bits + 2)
+        now.level = saturate(now.level + step, 30)
+        now.drift = mean(within(now.drift - now.drift // 2 ** (bits + 4) + 16 * step, odd))
+        sample = min(16 * abs(deviation), 2 * odd if now.gear == bits + 2 else 2**31)
+        now.size = towards(size, sample, now.gear)
+
+    def _teach(self, newest, deviation):
+        c, s, now = self.c, self.s, self.now
+        slot = Record(s.slots, now.hour)
+        if slot.visits:
+            self._revise(slot, newest, deviation)
+        else:
+            now.deviation = 0
+            if c.cycle > 1:
+                slot.usual = swing(now.usual + deviation)
+            if c.anchors:
+                slot.lately, slot.top, slot.bottom = 0, newest, newest
+        slot.visits = min(slot.visits + 1, MOST_VISITS)
+        if c.cycle > 1:
+            now.taught = 1
+            earlier = (now.hour - 1 - np.arange(c.cycle)) % c.cycle
+            untaught = earlier[: np.argmax(s.slots.visits[earlier] > 0)]
+            for lane in ("usual", "top", "bottom") if c.anchors else ("usual",):
+                getattr(s.slots, lane)[untaught] = getattr(slot, lane)
+
+    def _revise(self, slot, newest, deviation):
+        c, s, now = self.c, self.s, self.now
+        odd, step = SWING_LIMIT - 1, 0
+        if slot.visits > TELLING_VISITS:
+            odd = clip(now.size // 16 * ODD_DEVIATION + 16, 0, odd)
+        if c.cycle > 1:
+            common = swing(now.total // 2 ** int(np.ceil(np.log2(c.cycle))))
+            step = rounded((within(deviation, odd) - common) * c.day_shares[slot.visits], 8)
+            now.total, slot.usual = saturate(now.total + step, 30), swing(slot.usual + step)
+        week_slot, part = divmod(now.slot, 2**c.week_shift)
+        if c.week_slots and part == 2**c.week_shift - 1:
+            remainder = within(deviation - now.weekly // 2, odd) * c.week_shares[slot.visits]
+            s.week[week_slot] = swing(s.week[week_slot] + rounded(remainder, 8))
+        if c.anchors:
+            slot.lately = swing((slot.lately + deviation) // 2 - step)
+            beyond = np.array([slot.top - newest, newest - slot.bottom])
+            kept = np.where(beyond > 0, beyond - beyond // 2**FORGET_BITS - 1, 0)
+            slot.top, slot.bottom = newest + kept[0], newest - kept[1]
+
+
+class PhaseSearch:
+    def __init__(self, c, s, is_told):
+        self.c, self.s, self.is_told = c, s, is_told
+        self.now, self.search = Record(s.rhythm), Record(s.search)
+        self.apart = 2 ** int(np.log2(max(c.cycle // 24, 1)))  # slots from one check to the next
+        self.checks = c.cycle // self.apart  # in a cycle
+
+    def check(self):
+        c, s, search = self.c, self.s, self.search
+        if not s.age[0]:
+            s.checked[:] = s.newest[0]
+        search.slots = (search.slots + 1) % self.apart
+        if search.slots:
+            return
+        steps = CHECKS_BACK * self.apart * c.slot_ticks // c.beat
+        change = swing(swing(s.newest[0] - s.checked[-1]) - steps * self.now.trend)
+        s.checked[:] = [s.newest[0], *s.checked[:-1]]
+        if not s.replaced[0]:
+            self._judge(change, self._misfits(change))
+
+    def _misfits(self, change):
+        """For each shift from the present phase."""
+        c, s, back = self.c, self.s, CHECKS_BACK * self.apart
+        shifts, width = np.arange(len(s.misfits)), 2**c.week_shift
+        moves = (s.slots.usual - np.roll(s.slots.usual, back))[
+            (self.now.hour + shifts * width) % c.cycle
+        ]
+        if c.week_slots:
+            moves += np.roll(s.week - np.roll(s.week, back // width), -(self.now.slot // width))
+        return np.abs(swing(change - moves))
+
+    def _judge(self, change, misfits):
+        s, search = self.s, self.search
+        search.misfit = mean(towards(search.misfit, 16 * misfits[0], 5))
+        flat = towards(search.flat_misfit, 16 * abs(change), 5)
+        search.flat_misfit = mean(flat)
+        lately, usual = 16 * ratio(search.misfit, flat + 64), search.usual_ratio
+        is_odd = lately > min(usual + usual // 4 + 128, 2048)
+        is_settled = s.slots.visits[self.now.hour] > SETTLED_VISITS
+        if search.checks_left:
+            self._compare(misfits, search.checks_left)
+            search.checks_left -= 1
+            if not search.checks_left and is_odd and lately > 896:
+                self._start_over(is_harmful=lately > 2048)
+        elif search.adrift or (is_odd and is_settled):
+            if not (search.adrift and self.is_told):
+                search.checks_left = SEARCH_CYCLES * self.checks
+            search.is_open = search.adrift and not self.is_told
+            search.adrift = search.shift = s.misfits[:] = 0
+        else:
+            search.usual_ratio = (
+                min(usual + rounded(lately - usual, 8), DOUBT_MAX) if is_settled else lately
+            )
+
+    def _compare(self, misfits, left):
+        c, s, now, search = self.c, self.s, self.now, self.search
+        totals = np.minimum(np.roll(s.misfits, -search.shift) + misfits // 4, SCORE_MAX)
+        s.misfits[:] = np.roll(totals, search.shift)
+        slots = np.arange(len(totals)) * 2**c.week_shift
+        best, on_time = totals.argmin(), totals[slots % c.cycle == 0].min()
+        # The longer the search has run, the smaller the gain that convinces it.
+        is_due = left <= (SEARCH_CYCLES - np.array([1, 3, 5])) * self.checks
+        if (is_due & (totals[best] < on_time // 8 * np.array([5, 6, 7]))).any():
+            search.is_open = 1
+        if left == 1 and totals[best] < totals[0] // 4 * 3:
+            search.is_open = 1
+        if search.is_open:
+            search.shift = (search.shift + best) % len(totals)
+            ticks, season = slots[best] * c.slot_ticks, c.season * c.slot_ticks
+            now.moment = (now.moment + ticks) % season
+            now.offset = (now.offset + ticks * self.is_told) % season
+
+    def _start_over(self, is_harmful):
+        s = self.s
+        s.slots.visits[:] = np.minimum(s.slots.visits, 0 if is_harmful else SETTLED_VISITS)
+        if is_harmful:
+            self.now.total = s.week[:] = 0
