@@ -103,3 +103,8 @@ def test_the_learner_is_generated_once(period_ms):
     kernel = proved_kernel(random_model(Shape(period_ms=period_ms)).program)
     names = [call.source.name for call in {each.origin.call for each in ir.walk(kernel.body)}]
     assert names.count("kalman_update") == names.count("predict") == 1
+
+
+@pytest.mark.parametrize("text", ["0 or 7", "5 or 7", "5 and 7", "0 and 7", "0 or 0 or 3"])
+def test_logic_on_constants_gives_what_python_gives(text, tmp_path):
+    assert generated(tmp_path, f"return {text}").result == ir.Const(eval(text))

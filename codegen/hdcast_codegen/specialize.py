@@ -185,14 +185,15 @@ class Specializer:
         combined: ir.Condition | None = None
         for node in nodes:
             before = len(self.block)
-            condition = as_condition(self.value(node))
+            value = self.value(node)
+            condition = as_condition(value)
             if combined and len(self.block) > before:
                 raise KernelError(f"after `{op}`, a call with statements needs an `if` of its own")
             if condition is decisive:
-                return decisive
+                return decisive if combined else value  # as Python: `0 or 7` is 7
             if not isinstance(condition, bool):
                 combined = ir.Logic(op, combined, condition) if combined else condition
-        return combined or not decisive
+        return combined or value
 
     def element(self, array: Any, index: ast.expr) -> Any:
         if isinstance(index, ast.Slice):
