@@ -229,12 +229,12 @@ def trials(model, seed, count):
 
 
 def changing_rows(model, random, cycle_steps):
-    """A long rhythm that slips in time, becomes a meter with a reset, and ends as noise."""
+    """A long rhythm that slips in time, becomes a meter, and is reset to noise."""
     count, shape = 70 * cycle_steps, model.program.shape
     rows, steps = calm_rows(model, random, count), np.arange(count)
     era = steps // (14 * cycle_steps)
     pattern = random.normal(0, 300, cycle_steps)[(steps + 2 * (era > 0)) % cycle_steps]
-    meter = 40 * (steps % (9 * cycle_steps))
+    meter = 400 * (steps % (14 * cycle_steps))
     values = np.select([era < 2, era == 2, era == 3], [pattern, pattern / 3, meter])
     rows[:, frame.SERIES_AT] = 0
     rows[:, frame.TIME_AT] = steps * shape.period % TIME_WRAP
