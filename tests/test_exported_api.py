@@ -4,6 +4,7 @@ import ast
 import dataclasses
 import subprocess
 import sys
+import zlib
 from functools import cache
 
 import numpy as np
@@ -246,3 +247,26 @@ def test_a_module_that_was_not_copied_whole_is_refused(boot_pico):
     module = code.module_binary(wide_model(), "room", hdcast_boards.load("pico"), "native")
     with pytest.raises(GuestError, match=r"ImportError.*copy it again"):
         boot_pico({"room.mpy": module[:-512]}).run("import room")
+
+
+@pytest.mark.firmware
+def test_reset_finds_the_exported_state_again_or_changes_nothing(boot_pico):
+    module = code.module_binary(wide_model(), "room", hdcast_boards.load("pico"), "native")
+    program = """
+        import binascii, os, room
+        model = room.Model()
+        os.chdir("logs")
+        model.step(20)
+        model.reset()
+        print(binascii.crc32(model.words))
+        model.step(20)
+        learned = bytes(model.words)
+        with open("/room.mpy", "ab") as file:
+            file.write(b"another model")
+        try:
+            model.reset()
+        except ImportError:
+            print(bytes(model.words) == learned)
+    """
+    printed = boot_pico({"room.mpy": module, "logs/empty": ""}).run(program)
+    assert printed.split() == [str(zlib.crc32(wide_model().state)), "True"]

@@ -38,16 +38,9 @@ _SHORTCUTS_NEED = """
         self._box = array("f", _BOX)
         self._moment = array("q", (0,))
         self.intercept(None)"""
-_READ_TAIL = """\
-# The importer is slow for each byte, so these come after the module in its file.
-_BULK = bytearray({size})
-with open(__file__, "rb") as file:
-    file.seek(-{size}, 2)
-    file.readinto(_BULK)
-if _BULK[-{seal_size}:] != {seal!r}:
-    raise ImportError("the file is cut short: copy it again")"""
 _RECORD = {"readings_taken", "readings_refused", "readings_missing", "recent_error", "recent_move"}
 _SEAL_BYTES = 8
+_MOST_PASSING_BYTES = 20_480  # within the room that a board keeps beside a model and its server
 _LONG_BULK = 4096  # for less, opening the file again costs more than it saves
 _ENCODE_CATEGORIES = """
         values = list(values)
@@ -97,15 +90,10 @@ def board_routines(model: Description, word_bits: int) -> list[Routine]:
 
 
 def _bulk(model: Description, first: bytes = b"") -> tuple[bytes, list[str]]:
-    """The module's long constants as one, and lines that name the routines' tables in it."""
-    data, lines = first + bytes(-len(first) % 4), []
-    for name, meaning, routine in (
-        ("_START", "the exported state, packed", routines.restoration(model)),
-        ("_BOUNDS", "what the kernel is proved safe within", routines.validation(model.program)),
-    ):
-        lines.append(f"{name} = memoryview(_BULK)[{len(data)}:]  # {meaning}")
-        data += routine.machine.table_bytes
-    return data + hashlib.sha256(data).digest()[:_SEAL_BYTES], lines
+    """The long constants that stay in RAM, and a line that names the bounds among them."""
+    first += bytes(-len(first) % 4)
+    line = f"_BOUNDS = memoryview(_BULK)[{len(first)}:]  # what the kernel is proved safe within"
+    return first + routines.validation(model.program).machine.table_bytes, [line]
 
 
 def viper_binding(model: Description, word_bits: int) -> Binding:
@@ -204,22 +192,37 @@ def _units_source(has_categories: bool) -> str:
     return "\n\n".join(map(inspect.getsource, functions)).rstrip()  # type: ignore[arg-type]
 
 
-def tail(binding: Binding) -> bytes:
+def _packed_start(model: Description) -> bytes:
+    return routines.restoration(model).machine.table_bytes
+
+
+def passing_bytes(model: Description) -> int:
+    """Of a module's tail, those that are in RAM only during `Model()` and `reset()`."""
+    size = len(_packed_start(model))
+    return size if size <= _MOST_PASSING_BYTES else 0
+
+
+def tail(model: Description, binding: Binding) -> bytes:
     """What is better kept after the compiled module, in the same file."""
-    is_worth_it = len(binding.bulk) >= _LONG_BULK or binding.holds_kernel
-    return binding.bulk if is_worth_it else b""
+    data = binding.bulk + _packed_start(model)
+    is_worth_it = len(data) >= _LONG_BULK or binding.holds_kernel
+    return data + hashlib.sha256(data).digest()[:_SEAL_BYTES] if is_worth_it else b""
 
 
-def _bulk_source(bulk: bytes, is_in_tail: bool) -> str:
-    if is_in_tail:
-        return _READ_TAIL.format(size=len(bulk), seal_size=_SEAL_BYTES, seal=bulk[-_SEAL_BYTES:])
-    return (
-        f"_BULK = {_bytes_literal(bulk)}" if bulk else "_START = _BOUNDS = None  # in the library"
-    )
+def _bulk_source(model: Description, bulk: bytes, tail: bytes) -> str:
+    if tail:
+        sizes = {"bulk_size": len(bulk), "start_size": len(tail) - len(bulk)}
+        seal = {"seal": tail[-_SEAL_BYTES:], "seal_size": _SEAL_BYTES}
+        unused = "_unused.pop()" if passing_bytes(model) else "_unused[0]"
+        return filled("tail.py.in", model, unused=unused, **seal, **sizes)
+    if not bulk:
+        return "_BOUNDS = None  # the library has these, and the exported state\n_start = bytes"
+    start = "\n".join(indented(f"return {_bytes_literal(_packed_start(model))}".splitlines()))
+    return f"_BULK = {_bytes_literal(bulk)}\n\n\ndef _start():\n{start}\n"
 
 
 def module(
-    model: Description, name: str, identity: int, binding: Binding, has_tail: bool = False
+    model: Description, name: str, identity: int, binding: Binding, tail: bytes = b""
 ) -> str:
     program, last_series = model.program, len(model.scales) - 1
     words = program.state_words + binding.spare_words
@@ -269,5 +272,5 @@ def module(
         certain=queries.CERTAIN,
         scales=_bytes_literal(routines.box_bytes(model)),
         blank=f"bytearray({4 * words})" if 4 * words <= _QUICK_STATE_BYTES else f"range({words})",
-        bulk=_bulk_source(binding.bulk, has_tail),
+        bulk=_bulk_source(model, binding.bulk, tail),
     )

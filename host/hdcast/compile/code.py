@@ -74,8 +74,8 @@ def _module(model: Model, name: str, board: Board, form: str, tail: bool) -> tup
 
     def generate() -> str:
         binding = _binding(model, name, board, form)
-        after = python_module.tail(binding) if tail else b""
-        source = python_module.module(model, name, model.identity, binding, bool(after))
+        after = python_module.tail(model, binding) if tail else b""
+        source = python_module.module(model, name, model.identity, binding, after)
         return json.dumps([source, after.hex()])
 
     what = form, check_name(name), board.word_bits, board.runs_native, tail

@@ -15,6 +15,7 @@ from hdcast.run.emulator.bare import Words
 from hdcast.run.emulator.linking import NAME, link_kernel
 from hdcast.run.emulator.mpy import Constant, Tag, read_mpy
 from hdcast_boards import Board
+from hdcast_codegen.python_module import passing_bytes
 
 _HEAP_BLOCK = 16
 _FUNCTION_BYTES = 16  # these two are fitted to the heap that the firmware reports
@@ -52,7 +53,9 @@ def size(model: Model, board: Board, form: str) -> Size:
         return Size(model.state.nbytes, link_kernel(model, board, "c").size)
     binary = module_binary(model, NAME, board, form)
     module = read_mpy(binary)
-    ram = _on_heap(model.state.nbytes) + _on_heap(len(module.tail))
+    ram = _on_heap(model.state.nbytes)
+    if module.tail:
+        ram += _on_heap(len(module.tail) - passing_bytes(model))
     ram += sum(_on_heap(len(code)) + _FUNCTION_BYTES for _, code in module.functions)
     ram += sum(len(name) + _NAME_BYTES for name in module.names if name)
     ram += sum(map(_constant_bytes, module.constants))
