@@ -36,6 +36,7 @@ bench-panel: $(VENV)/.bench
 	$(RUN) bench.panel --panel $(PANEL) --start trained --costs
 	$(RUN) bench.panel --panel $(PANEL) --start short cold
 	$(RUN) bench.day_ahead --panel $(PANEL)
+	$(RUN) bench.alarms --panel $(PANEL)
 
 bench-speed: $(VENV)/.bench
 	$(RUN) bench.peers --data $(DATA)
