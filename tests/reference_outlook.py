@@ -84,6 +84,9 @@ class WithOutlook(WithRhythm):
                 if (flight := self._land(anchor)) != c.flights:
                     self._settle(anchor, flight, newest)
         s.probes[s.head[0] % PROBES] = 0
+        if c.redraw_every > 1:
+            was_foreseen = mood.is_fresh and s.low[0] <= s.reading[0] <= s.high[0]
+            mood.stale = min(mood.stale + 1, c.redraw_every) if was_foreseen else c.redraw_every
 
     def _follow_mood(self, newest):
         c, s, mood, now = self.c, self.s, self.mood, self.now
@@ -197,8 +200,17 @@ class WithOutlook(WithRhythm):
             s.forecast[:] = s.forecast_low[:] = s.forecast_high[:] = MISSING
             return
         newest, start = int(s.newest[0]), 0
+        keeps = c.redraw_every > 1 and self.mood.stale < c.redraw_every and s.periods[0] < 2
+        if keeps and s.periods[0]:
+            for each in outputs:
+                each[c.near_steps : -1] = each[c.near_steps + 1 :].copy()
+        elif c.redraw_every > 1 and not keeps:
+            self.mood.stale = 0
         for anchor, steps in enumerate(c.anchor_steps):
             post, index = Record(s.posts, anchor), self._take_off(anchor)
+            is_kept = keeps and steps > c.near_steps
+            if is_kept and index == c.flights and steps < c.horizon:
+                continue
             scale = error_mean(post.error + post.change)
             unit = unit_of(scale)
             self._set_terms(anchor, steps)
@@ -214,10 +226,10 @@ class WithOutlook(WithRhythm):
             flight.made_at, flight.scale, flight.origin = self.mood.step, scale, newest
             flight.move = feature(move // unit)
             end = move - self._shape(steps - 1)
-            self._draw(anchor, newest + start, term(end - start), index, unit)
+            self._draw(anchor, newest + start, term(end - start), index, unit, is_kept)
             start = end
         self.mood.is_fresh = 0
-        skipped = np.arange(c.coarse_from, c.horizon, 2)
+        skipped = np.arange(c.horizon if keeps else c.coarse_from, c.horizon, 2)
         for each in outputs:
             each[skipped] = (each[skipped - 1] + each[skipped + 1]) // 2
 
@@ -260,11 +272,13 @@ class WithOutlook(WithRhythm):
         usual = [s.slots.usual[hours], s.slots.lately[hours], self.weekly_ahead(aheads)]
         return weights @ np.array(usual) // 128
 
-    def _draw(self, anchor, start, rise, index, unit):
+    def _draw(self, anchor, start, rise, index, unit, is_kept):
         c, s, mood = self.c, self.s, self.mood
         first, last = np.append(0, c.anchor_steps)[anchor : anchor + 2]
         aheads = np.arange(first, last)
         aheads = aheads[(aheads < c.coarse_from) | ((aheads - c.coarse_from) % 2 == 1)]
+        aheads = aheads[-1:] if is_kept else aheads
+        places = [-1] if is_kept else aheads
         shares, hours = (aheads + 1 - first) * 128 // (last - first), self.hours_ahead(aheads)
         forecasts = saturate(start + self._shape(aheads) + rise * shares // 128, 30)
         error, doubts = s.posts.error[anchor] // 16, s.slots.doubt[hours] // 16
@@ -285,7 +299,7 @@ class WithOutlook(WithRhythm):
         ends = self.scale.output(
             np.array([forecasts, forecasts + widths[0], forecasts - widths[1]])
         )
-        s.forecast[aheads], s.forecast_high[aheads], s.forecast_low[aheads] = ends
+        s.forecast[places], s.forecast_high[places], s.forecast_low[places] = ends
         if anchor == 0:
             mood.above, mood.below = widths[:, -1]
         if index != c.flights:

@@ -50,6 +50,7 @@ SHAPES = {
 # These differ only in code that the shapes above take to every target.
 RHYTHMS = {
     "near-steps": timed(4 * 3600, dimensions=8, horizon=3),
+    "kept-far": timed(600, dimensions=0, averages=True, outlook=looking(90)),
     "shared-week": timed(600, dimensions=0, series=2, outlook=looking(1)),
     "daily": timed(86_400, dimensions=0, averages=True, outlook=looking(3)),
     "counted": Shape(0, rhythm=Rhythm.of_steps(7), outlook=looking(14, True), seed=1),

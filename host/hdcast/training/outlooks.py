@@ -17,6 +17,9 @@ EVERY_STEP_UP_TO = 6  # a horizon this short has an anchor at each step
 MOST_FLIGHTS = 6  # errors that overlap more than this tell nothing new
 EXACT_UP_TO = 64  # a longer horizon works out only every other far step
 COARSE_FROM = 16
+NEAR_UP_TO = 16  # steps that are drawn afresh every time
+ALL_NEAR_UP_TO = 24  # a horizon this short is all drawn afresh
+FAR_KNOTS_A_STEP = 16  # on average; the far steps are drawn only as often as that allows
 MOST_SERIES_APART = 8  # more series than this share their weights
 # What an interval's side starts as, by part: about two mean errors.
 FIRST_PARTS = (0.3, 0.6, 0.5, 0.15, 0.5, 0.05)
@@ -82,12 +85,19 @@ class Outlook(NamedTuple):
         flat = [knot for each in knots for knot in each] + knots[-1][-1:] * most_knots
         flights = [-(-step // stride) for step, stride in zip(self.steps, strides, strict=True)]
         probe = max(index for index, step in enumerate(self.steps) if step < kernel.PROBES)
+        near = sum(step <= NEAR_UP_TO for step in self.steps)
+        redraw_every = math.ceil(sum(map(len, knots[near:])) / FAR_KNOTS_A_STEP)
+        # Several series share their outputs, so none can be kept for the next step.
+        is_all_drawn = horizon <= ALL_NEAR_UP_TO or series_count > 1
         constants = {
             "anchors": len(self.steps),
             "knots": most_knots,
             "flights": sum(flights),
             "most_flights": max(flights),
             "coarse_from": coarse,
+            "redraw_every": 1 if is_all_drawn else redraw_every,
+            "near_anchors": near,
+            "near_steps": self.steps[near - 1],
             "shape_anchor": self._nearest(0.4 * rhythm.cycle_steps),
             "probe_anchor": probe,
             "probe_steps": self.steps[probe],
@@ -99,6 +109,7 @@ class Outlook(NamedTuple):
         tables = {
             "anchor_steps": self.steps,
             "first_knots": np.cumsum([0, *map(len, knots[:-1])]),
+            "last_knots": np.cumsum([*map(len, knots)]) - 1,
             "first_flights": np.cumsum([0, *flights[:-1]]),
             "flight_counts": flights,
             "strides": strides,

@@ -86,6 +86,11 @@ def observe(m: Outlook) -> None:
         follow_mood(m, newest)
         settle_flights(m, newest)
     m.probes[place(m, PROBES, 0)] = 0
+    if m.redraw_every > 1:
+        stale = mood.stale + 1
+        if not mood.is_fresh or m.reading > m.high or m.reading < m.low:
+            stale = m.redraw_every
+        mood.stale = clamp(stale, 0, m.redraw_every)
 
 
 def term(value: int) -> int:
@@ -148,6 +153,20 @@ def flight_to_keep(m: Outlook, anchor: int) -> int:
     return index
 
 
+def keeps_far_steps(m: Outlook) -> int:
+    """1 if the far steps can stay as they were drawn. They are then moved on by the period."""
+    keeps = 0
+    if m.mood[0].stale == m.redraw_every or m.periods > 1:
+        m.mood[0].stale = 0
+    else:
+        keeps = 1
+        if m.periods:
+            for far in range(m.horizon - 1 - m.near_steps):
+                for outputs in (m.forecast, m.forecast_low, m.forecast_high):
+                    outputs[far + m.near_steps] = outputs[far + m.near_steps + 1]
+    return keeps
+
+
 def publish(m: Outlook) -> None:
     mood = m.mood[0]
     now = m.rhythm[0]
@@ -164,42 +183,59 @@ def publish(m: Outlook) -> None:
     )
     weights = [line_weight(m, index) for index in (USUAL, LATELY, WEEKLY)]
     start = 0
+    keeps = keeps_far_steps(m) if m.redraw_every > 1 else 0
     for anchor in range(m.anchors):
-        post = m.posts[anchor]
-        steps = m.anchor_steps[anchor]
-        slot = slot_ahead(m, steps - 1)
-        weekly = weekly_ahead(m, steps - 1)
-        change = slot.usual - now.usual
-        m.anchor_terms[USUAL] = term(change + now.trend * steps)
-        m.anchor_terms[LATELY] = slot.lately
-        m.anchor_terms[WEEKLY] = weekly
-        m.anchor_terms[SWING] = (change + ((weekly - now.weekly) >> 1)) * gain >> 6
-        m.anchor_terms[CARRIED] = term(carried * (slot.doubt >> (DOUBT_BITS - 6)) >> 6)
-        m.anchor_terms[HINT] = mood.core_move
-        if m.has_hints and anchor > 0:
-            m.anchor_terms[HINT] = m.hints[anchor]
         index = flight_to_keep(m, anchor)
-        features = m.features_flying[index * FLIGHT_FEATURES :]
-        scale = error_mean(post.error + post.change)
-        shift = feature_shift(scale)
-        move = weighted_move(m, anchor, features, shift)
-        shape = shape_of(slot, weekly, weights)
-        if post.lead < 0:
-            move = 0
-        if anchor == 0:
-            set_estimate(m, 0, newest + move)
-            move = term(issued(m, 0, 0) - newest)
-        if anchor == m.probe_anchor:
-            m.probes[place(m, PROBES, 0)] = swing(move)
-        flight = m.flying[index]
-        flight.made_at = mood.step
-        flight.scale = scale
-        flight.origin = newest
-        flight.move = feature(move >> shift)
-        draw(m, anchor, newest + start, term(move - shape - start), weights, unrest, index, shift)
-        start = move - shape
+        is_kept = 0
+        if keeps and anchor >= m.near_anchors:
+            is_kept = 1
+        # A kept anchor is still needed to learn from, and the last one for the step that is new.
+        if not is_kept or index != m.flights or anchor == m.anchors - 1:
+            post = m.posts[anchor]
+            steps = m.anchor_steps[anchor]
+            slot = slot_ahead(m, steps - 1)
+            weekly = weekly_ahead(m, steps - 1)
+            change = slot.usual - now.usual
+            m.anchor_terms[USUAL] = term(change + now.trend * steps)
+            m.anchor_terms[LATELY] = slot.lately
+            m.anchor_terms[WEEKLY] = weekly
+            m.anchor_terms[SWING] = (change + ((weekly - now.weekly) >> 1)) * gain >> 6
+            m.anchor_terms[CARRIED] = term(carried * (slot.doubt >> (DOUBT_BITS - 6)) >> 6)
+            m.anchor_terms[HINT] = mood.core_move
+            if m.has_hints and anchor > 0:
+                m.anchor_terms[HINT] = m.hints[anchor]
+            features = m.features_flying[index * FLIGHT_FEATURES :]
+            scale = error_mean(post.error + post.change)
+            shift = feature_shift(scale)
+            move = weighted_move(m, anchor, features, shift)
+            shape = shape_of(slot, weekly, weights)
+            if post.lead < 0:
+                move = 0
+            if anchor == 0:
+                set_estimate(m, 0, newest + move)
+                move = term(issued(m, 0, 0) - newest)
+            if anchor == m.probe_anchor:
+                m.probes[place(m, PROBES, 0)] = swing(move)
+            flight = m.flying[index]
+            flight.made_at = mood.step
+            flight.scale = scale
+            flight.origin = newest
+            flight.move = feature(move >> shift)
+            draw(
+                m,
+                anchor,
+                newest + start,
+                term(move - shape - start),
+                weights,
+                unrest,
+                index,
+                shift,
+                is_kept,
+            )
+            start = move - shape
     mood.is_fresh = 0
-    fill_between_knots(m)
+    if not keeps:
+        fill_between_knots(m)
 
 
 def side_of(m: Outlook, anchor: int, side: int, error: int, unrest: int) -> tuple[int, ...]:
@@ -235,13 +271,21 @@ def draw(
     unrest: int,
     index: int,
     shift: int,
+    is_kept: int,
 ) -> None:
-    """Publish the steps up to an anchor: the rhythm's shape, plus a straight line."""
+    """Publish the steps up to an anchor: the rhythm's shape, plus a straight line.
+
+    If they are kept, only the anchor's own is worked out, in the last step's place.
+    """
     error = m.posts[anchor].error >> MEAN_BITS
     first_ramp = m.posts[anchor].ramp
     above = side_of(m, anchor, 0, error, unrest)
     below = side_of(m, anchor, 1, error, unrest)
     first = m.first_knots[anchor]
+    first_place = 0
+    if is_kept:
+        first = m.last_knots[anchor]
+        first_place = m.horizon - 1
     scale = output_scale(m)
     least = rounding(m)
     if m.ticks_per_second and m.gaps == STEADILY_LATE:
@@ -259,17 +303,18 @@ def draw(
         ramp = LINE - ((LINE - first_ramp) * (LINE - share) >> LINE_BITS)
         high = reach(above, doubt, height, room_above, ramp, least)
         low = reach(below, doubt, height, room_below, ramp, least)
-        m.forecast[ahead] = to_output(scale, forecast)
-        m.forecast_high[ahead] = to_output(scale, forecast + high)
-        m.forecast_low[ahead] = to_output(scale, forecast - low)
+        at = larger(ahead, first_place)
+        m.forecast[at] = to_output(scale, forecast)
+        m.forecast_high[at] = to_output(scale, forecast + high)
+        m.forecast_low[at] = to_output(scale, forecast - low)
         if share == LINE:
             if anchor == 0:
                 m.mood[0].above = high
                 m.mood[0].below = low
             if index != m.flights:
                 flight = m.flying[index]
-                flight.high = clamp(m.forecast_high[ahead], LOWEST, LIMIT)
-                flight.low = clamp(m.forecast_low[ahead], LOWEST, LIMIT)
+                flight.high = clamp(m.forecast_high[at], LOWEST, LIMIT)
+                flight.low = clamp(m.forecast_low[at], LOWEST, LIMIT)
                 parts = m.features_flying[index * FLIGHT_FEATURES + TERMS :]
                 unit = feature(error >> shift)
                 parts[STEADY] = unit

@@ -72,6 +72,9 @@ class Outlook(Rhythmic, Protocol):
     flights: int  # forecasts kept until their readings come, for all anchors
     most_flights: int  # for one anchor
     coarse_from: int  # from this step on, every other one is the mean of its neighbours
+    redraw_every: int  # steps; between times the far steps are only moved on
+    near_anchors: int  # those that are drawn at every step
+    near_steps: int  # of the last of them
     shape_anchor: int  # the anchor whose weights say how much of the rhythm to draw
     probe_anchor: int  # the anchor whose errors tell each slot's doubt
     probe_steps: int
@@ -80,6 +83,7 @@ class Outlook(Rhythmic, Protocol):
     # Tables, by anchor
     anchor_steps: Array
     first_knots: Array
+    last_knots: Array
     first_flights: Array
     flight_counts: Array
     strides: Array  # the least steps from one kept forecast to the next
@@ -109,6 +113,7 @@ def fields(m: Outlook) -> list[Field]:
     error = Lane("", 0, ERROR_MAX << MEAN_BITS, unit=SIZE)
     mood = (
         Lane("step", 0, STEP_MASK),
+        Lane("stale", 0, m.redraw_every, m.redraw_every),  # steps since the far ones were drawn
         Lane("is_fresh", 0, 1),  # a true reading has come, and nothing was forecast from it yet
         bounded("core_move", SWING_LIMIT, UNITLESS),
         Lane("above", 0, LIMIT, unit=SIZE),  # the next reading's interval
