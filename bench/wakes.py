@@ -17,7 +17,7 @@ from bench.studies import print_table
 from trials import sleeping
 
 CYCLES_A_MILLISECOND = 125_000
-FREE_BLOCKS = (320, 170, 40, 12)  # of a Pico's 352
+FREE_BLOCKS = (320, 170, 12)  # of a Pico's 352
 
 Case = tuple[hdcast.Model, "pd.Series[float]"]  # with the readings that follow its training
 
@@ -54,14 +54,13 @@ def print_times(models: dict[str, Case], wakes: int, form: str) -> None:
     print_table(f"Emulated milliseconds of a wake, {form}, mean of {wakes}", header, table)
 
 
-def print_wear(models: dict[str, Case], wakes: int) -> None:
+def print_wear(name: str, model: hdcast.Model, wakes: int) -> None:
     table, scale = [], sleeping.TEN_YEARS_OF_MINUTES / wakes
-    for name, (model, _) in models.items():
-        for free in FREE_BLOCKS:
-            wear = sleeping.wear("micropython", model, free, wakes)
-            assert wear.saved == wakes
-            worst = [f"{erases * scale:,.0f}" for erases in (wear.most_erases, wear.estimate)]
-            table.append([name, str(free), f"{wear.erases / wakes:.2f}", *worst])
+    for free in FREE_BLOCKS:
+        wear = sleeping.wear("micropython", model, free, wakes)
+        assert wear.saved == wakes
+        worst = [f"{erases * scale:,.0f}" for erases in (wear.most_erases, wear.estimate)]
+        table.append([name, str(free), f"{wear.erases / wakes:.2f}", *worst])
     header = ["Model", "Free blocks", "Erases a wake", "Most worn block", "The store's estimate"]
     print_table(f"Erases in ten years at one wake a minute, from {wakes:,} wakes", header, table)
 
@@ -83,11 +82,12 @@ def main() -> None:
     parser.add_argument("--form", choices=["native", "viper"], default="native")
     options = parser.parse_args()
     if options.study == "time":
-        print_times(cases(options.panel), options.wakes or 84, options.form)
+        print_times(cases(options.panel), options.wakes or 42, options.form)
     elif options.study == "wear":
-        print_wear(cases(options.panel), options.wakes or 50_000)
+        name, (model, _) = cases(options.panel).popitem()
+        print_wear(name, model, options.wakes or 40_000)
     else:
-        print_node(options.wakes or 384)
+        print_node(options.wakes or 300)
 
 
 if __name__ == "__main__":
