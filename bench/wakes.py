@@ -17,7 +17,7 @@ from bench.studies import print_table
 from trials import sleeping
 
 CYCLES_A_MILLISECOND = 125_000
-FREE_BLOCKS = (320, 170, 12)  # of a Pico's 352
+FREE_BLOCKS = (320, 170, 40, 12)  # of a Pico's 352
 
 Case = tuple[hdcast.Model, "pd.Series[float]"]  # with the readings that follow its training
 

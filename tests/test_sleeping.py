@@ -256,7 +256,7 @@ def test_wakes_spread_few_erases_over_a_nearly_full_flash(unix_micropython):
     wear = sleeping.wear(unix_micropython, plain_model(), 12, wakes, stamps=False)
     assert wear.saved == wakes and wear.erases < wakes / 7
     # A folder stays on a block for 100 erases, which a short run cannot average out.
-    assert wear.most_erases - 200 < wear.estimate < 90_000 * wakes / sleeping.TEN_YEARS_OF_MINUTES
+    assert wear.most_erases - 200 < wear.estimate < 80_000 * wakes / sleeping.TEN_YEARS_OF_MINUTES
 
 
 @pytest.mark.firmware

@@ -15,7 +15,7 @@ _INLINE_SAVES_AN_ERASE = 8
 # nearly always takes those just after the files. Old states that rest there spread the wear.
 _RESTING = "resting-"
 _RESTING_BLOCKS = 32
-_EVENLY_WORN_BLOCKS = 20  # measured: the most worn block takes about this share at best
+_USEFUL_RESTING = 6  # measured: more states than these spare the most worn block little
 _SPARE_BLOCKS = 2  # for a folder to move to
 
 
@@ -76,14 +76,16 @@ class Checkpoints:
         """Erases of the most worn block, with `bits` of fraction, by a state and its journal."""
         if hasattr(os, "fsync"):
             return 0  # under Linux, the card spreads its own wear
-        free, total = self._space()
-        erases = (2 * self._blocks + 1) << bits >> 1
-        erases += (journal_saves << bits) // (1 if is_long else _INLINE_SAVES_AN_ERASE)
         resting = len(self._resting())
-        busy = (3 + resting) * self._blocks + _SPARE_BLOCKS
+        states = 3 + min(resting, _USEFUL_RESTING)
+        # The first free block takes its turn among the states, and among them and the folder's two.
+        erases = (1 << bits) // states
+        erases += (journal_saves << bits) // (_INLINE_SAVES_AN_ERASE * (states + 2))
+        erases += (journal_saves << bits) // states if is_long else 0
         if resting:
-            return erases // min(busy, max(_EVENLY_WORN_BLOCKS, 3 * self._blocks))
-        return erases * (total - free + busy) // (total * busy) + 1
+            return erases
+        free, total = self._space()
+        return erases * (total - free + 8 * self._blocks) // total + 1
 
     def save(
         self, header: bytes, words: "Any", trailer: bytes, source: "str | None", spreads: bool

@@ -212,7 +212,7 @@ class Store:
         """Save now if anything has changed. False if that failed; the last good state is kept."""
         if not self.unsaved():
             return True
-        if self._prompt_saves and self._wear >> _WEAR_BITS >= self._medium[1] * 9 // 10:
+        if self._prompt_saves and self._wear >> _WEAR_BITS >= self._medium[1] * 4 // 5:
             # With no clock, a boot loop looks like waking. This is what bounds its harm.
             if not self._is_due():
                 self.problem = "more saves so soon after a reset would wear out the flash"
