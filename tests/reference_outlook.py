@@ -98,6 +98,12 @@ class WithOutlook(WithRhythm):
             mood.middle = mean(mood.middle + height // 2 ** (bits + 1))
             mood.swing = mean(towards(mood.swing, abs(height), bits))
             mood.excess = mean(towards(mood.excess, excess, bits))
+        if c.week_slots:
+            excess = (16 * now.deviation - now.lasting - 8 * now.weekly) * (
+                -1 if now.weekly < 0 else 1
+            )
+            mood.weekly_swing = mean(towards(mood.weekly_swing, 16 * abs(now.weekly), bits + 4))
+            mood.weekly_excess = mean(towards(mood.weekly_excess, excess, bits + 4))
         mood.low = min(newest, towards(mood.low, newest, bits + 4))
         if now.steps <= c.probe_steps:
             return
@@ -241,17 +247,26 @@ class WithOutlook(WithRhythm):
         post.flying, post.kept_at = post.flying + 1, mood.step
         return self._flight(anchor, post.oldest + post.flying - 1)
 
+    def _gains(self):
+        """By how much the cycle and the week have lately swung wider than usual, Q6."""
+        mood = self.mood
+        pairs = (mood.excess, mood.swing, 64), (mood.weekly_excess, mood.weekly_swing, 127)
+        return [
+            np.sign(more) * min(ratio(abs(more), size + 16), most) for more, size, most in pairs
+        ]
+
     def _set_terms(self, anchor, steps):
         s, now, mood = self.s, self.now, self.mood
         slot, weekly = Record(s.slots, self.hours_ahead(steps - 1)), self.weekly_ahead(steps - 1)
         change = slot.usual - now.usual
-        gain = np.sign(mood.excess) * min(ratio(abs(mood.excess), mood.swing + 16), 64)
+        gain, weekly_gain = self._gains()
         carried = saturate(mood.recent // 32 * ratio(1024, mood.doubt + 128) // 32, 22)
         terms = {
             layout.USUAL: term(change + steps * now.trend),
             layout.LATELY: slot.lately,
             layout.WEEKLY: weekly,
             layout.SWING: (change + (weekly - now.weekly) // 2) * gain // 64,
+            layout.WEEKLY_SWING: (weekly - now.weekly) * weekly_gain // 64,
             layout.CARRIED: term(carried * (slot.doubt // 16) // 64),
             layout.HINT: s.hints[anchor] if self.c.has_hints and anchor else mood.core_move,
             layout.WEEKLY_NOW: now.weekly,
@@ -267,8 +282,11 @@ class WithOutlook(WithRhythm):
     def _shape(self, aheads):
         """The part of the forecasts that follows the rhythm."""
         s, hours, anchor = self.s, self.hours_ahead(aheads), self.c.shape_anchor
-        weights = self._weights(anchor)[[layout.USUAL, layout.LATELY, layout.WEEKLY]]
-        weights = clip(weights // 32, 0, 160) * (s.posts.lead[anchor] >= 0)
+        weights = self._weights(anchor) // 32
+        swung, weekly_swung = weights[[layout.SWING, layout.WEEKLY_SWING]] * self._gains() // 64
+        weights = weights[[layout.USUAL, layout.LATELY, layout.WEEKLY]]
+        weights += [swung, 0, swung // 2 + weekly_swung]
+        weights = clip(weights, 0, 255) * (s.posts.lead[anchor] >= 0)
         usual = [s.slots.usual[hours], s.slots.lately[hours], self.weekly_ahead(aheads)]
         return weights @ np.array(usual) // 128
 

@@ -11,7 +11,7 @@ from hdcast_firmware.kernel.rhythm.learning import (
     ODD_MOVE,
     TELLING_VISITS,
 )
-from hdcast_firmware.kernel.rhythm.phase import SEARCH_CYCLES, SETTLED_VISITS
+from hdcast_firmware.kernel.rhythm.phase import RELEARNING_VISITS, SEARCH_CYCLES, SETTLED_VISITS
 from hdcast_firmware.kernel.rhythm.state import (
     CHECKS_BACK,
     DOUBT_MAX,
@@ -273,6 +273,6 @@ class PhaseSearch:
 
     def _start_over(self, is_harmful):
         s = self.s
-        s.slots.visits[:] = np.minimum(s.slots.visits, 0 if is_harmful else SETTLED_VISITS)
+        s.slots.visits[:] = np.minimum(s.slots.visits, 0 if is_harmful else RELEARNING_VISITS)
         if is_harmful:
             self.now.total = s.week[:] = 0

@@ -128,12 +128,13 @@ class Outlook(NamedTuple):
         if not self.steps:
             return
         steps = np.array(self.steps)
-        faded = 1 - np.exp(-steps / (rhythm.cycle_steps / 4))
+        faded = 1 - np.exp(-steps / (rhythm.cycle_steps / 8))
         weights = np.zeros((len(steps), kernel.TERMS))
         weights[:, kernel.USUAL] = 1
         weights[:, kernel.LATELY], weights[:, kernel.LATELY_NOW] = 0.25, -0.25 * (1 - faded)
         weights[:, kernel.WEEKLY], weights[:, kernel.WEEKLY_NOW] = 0.4, -0.4
-        weights[:, kernel.DEVIATION] = -0.6 * faded
+        weights[:, kernel.SWING] = weights[:, kernel.WEEKLY_SWING] = 0.25
+        weights[:, kernel.DEVIATION] = -0.8 * faded
         weights[:, kernel.LASTING] = 0.2 * faded
         if trusts_core:
             weights[0] = 0

@@ -51,6 +51,7 @@ from hdcast_firmware.kernel.outlook.state import (
     USUAL,
     WEEKLY,
     WEEKLY_NOW,
+    WEEKLY_SWING,
     WEIGHT_BITS,
     Outlook,
 )
@@ -128,11 +129,19 @@ def weighted_move(m: Outlook, anchor: int, features: Array, shift: int) -> int:
     return term((clamp(total >> (WEIGHT_BITS - 2), -(1 << 15), (1 << 15) - 1) << shift) >> 2)
 
 
-def line_weight(m: Outlook, index: int) -> int:
-    weight = m.anchor_weights[m.shape_anchor * TERMS + index].weight
+def line_weights(m: Outlook, gain: int, weekly_gain: int) -> list[int]:
+    """How much of the usual, the latest and the weekly readings to draw, Q7. Gains are Q6."""
+    weights = m.anchor_weights[m.shape_anchor * TERMS :]
+    coarse = STORED_BITS + WEIGHT_BITS - LINE_BITS
+    swung = (weights[SWING].weight >> coarse) * gain >> 6
+    weekly_swung = (weights[WEEKLY_SWING].weight >> coarse) * weekly_gain >> 6
+    usual = (weights[USUAL].weight >> coarse) + swung
+    lately = weights[LATELY].weight >> coarse
+    weekly = (weights[WEEKLY].weight >> coarse) + (swung >> 1) + weekly_swung
+    most = 2 * LINE - 1
     if m.posts[m.shape_anchor].lead < 0:
-        weight = 0
-    return clamp(weight >> (STORED_BITS + WEIGHT_BITS - LINE_BITS), 0, LINE + LINE // 4)
+        most = 0
+    return [larger(smaller(weight, most), 0) for weight in (usual, lately, weekly)]
 
 
 def shape_of(slot: Any, weekly: int, weights: Sequence[int]) -> int:
@@ -174,6 +183,7 @@ def publish(m: Outlook) -> None:
     set_present_terms(m, newest)
     # How much wider than usual the last cycle has swung, and how unsure its last hours were, Q6.
     gain = signed_ratio(mood.excess, mood.swing + 16, 64)
+    weekly_gain = signed_ratio(mood.weekly_excess, mood.weekly_swing + 16, 127)
     doubt_now = mood.doubt + (1 << DOUBT_BITS) // 8
     unrest = smaller(ratio(mood.seen, doubt_now), 255)
     carried = clamp(
@@ -181,7 +191,7 @@ def publish(m: Outlook) -> None:
         -(1 << 21),
         (1 << 21) - 1,
     )
-    weights = [line_weight(m, index) for index in (USUAL, LATELY, WEEKLY)]
+    weights = line_weights(m, gain, weekly_gain)
     start = 0
     keeps = keeps_far_steps(m) if m.redraw_every > 1 else 0
     for anchor in range(m.anchors):
@@ -200,6 +210,7 @@ def publish(m: Outlook) -> None:
             m.anchor_terms[LATELY] = slot.lately
             m.anchor_terms[WEEKLY] = weekly
             m.anchor_terms[SWING] = (change + ((weekly - now.weekly) >> 1)) * gain >> 6
+            m.anchor_terms[WEEKLY_SWING] = (weekly - now.weekly) * weekly_gain >> 6
             m.anchor_terms[CARRIED] = term(carried * (slot.doubt >> (DOUBT_BITS - 6)) >> 6)
             m.anchor_terms[HINT] = mood.core_move
             if m.has_hints and anchor > 0:

@@ -81,6 +81,15 @@ def follow_mood(m: Outlook, newest: int) -> None:
             excess = -excess
         mood.swing = mean(mood.swing + ((height - mood.swing) >> m.cycle_bits))
         mood.excess = mean(mood.excess + ((excess - mood.excess) >> m.cycle_bits))
+    if m.week_slots:
+        height = now.weekly << MEAN_BITS
+        excess = deviation - now.lasting - (height >> 1)
+        if height < 0:
+            height = -height
+            excess = -excess
+        weeks = m.cycle_bits + 4  # 2**weeks steps are about two weeks
+        mood.weekly_swing = mean(mood.weekly_swing + ((height - mood.weekly_swing) >> weeks))
+        mood.weekly_excess = mean(mood.weekly_excess + ((excess - mood.weekly_excess) >> weeks))
     low = mood.low
     mood.low = smaller(newest, clamp(low + ((newest - low) >> (m.cycle_bits + 4)), LOWEST, LIMIT))
     if now.steps > m.probe_steps:

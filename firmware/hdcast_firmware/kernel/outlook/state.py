@@ -24,12 +24,13 @@ from hdcast_firmware.kernel.rhythm.state import (
     level,
 )
 
-# The terms of an anchor's forecast. The first six depend on the step that it looks at.
+# The terms of an anchor's forecast. The first seven depend on the step that it looks at.
 TERM_NAMES = (
     "usual change",
     "lately there",
     "weekly there",
     "change of swing",
+    "change of weekly swing",
     "deviation as doubt allows",
     "the core's forecast",
     "weekly now",
@@ -41,8 +42,8 @@ TERM_NAMES = (
     "last move",
 )
 TERMS = len(TERM_NAMES)
-USUAL, LATELY, WEEKLY, SWING, CARRIED, HINT = range(6)
-WEEKLY_NOW, LATELY_NOW, DEVIATION, RECENT, LASTING, DRIFT, LAST_MOVE = range(6, TERMS)
+USUAL, LATELY, WEEKLY, SWING, WEEKLY_SWING, CARRIED, HINT = range(7)
+WEEKLY_NOW, LATELY_NOW, DEVIATION, RECENT, LASTING, DRIFT, LAST_MOVE = range(7, TERMS)
 PAIRS = TERMS * (TERMS + 1) // 2
 TERM_LIMIT = 1 << 23
 FEATURE_LIMIT = 1 << 12  # a feature is a term in units of about a fiftieth of the usual error
@@ -125,6 +126,8 @@ def fields(m: Outlook) -> list[Field]:
         bounded(
             "excess", MEAN_LIMIT, UNITLESS
         ),  # what the readings have added to that distance, Q4
+        bounded("weekly_swing", MEAN_LIMIT, UNITLESS),  # the same two for the weekly remainder
+        bounded("weekly_excess", MEAN_LIMIT, UNITLESS),
         error._replace(name="error"),  # the probe's mean error, Q4
         rate._replace(name="seen"),  # the probe's latest errors over that, Q10
         rate._replace(name="doubt"),  # the doubt of the same slots, Q10

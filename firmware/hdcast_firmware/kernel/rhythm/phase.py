@@ -26,6 +26,7 @@ from hdcast_firmware.kernel.rhythm.state import (
     swing,
 )
 
+RELEARNING_VISITS = 16
 SEARCH_CYCLES = 7
 SETTLED_VISITS = 8  # from then on, a slot's fit is the usual one
 ONE = 1 << DOUBT_BITS
@@ -147,7 +148,7 @@ def compare_shifts(m: Rhythmic, change: int, left: int) -> None:
 
 def start_over(m: Rhythmic, lately: int) -> None:
     """No shift helps: learn faster or, if the rhythm does harm, from nothing."""
-    visits = SETTLED_VISITS
+    visits = RELEARNING_VISITS
     if lately > 2 * ONE:
         visits = 0
         m.rhythm[0].total = 0
