@@ -41,6 +41,7 @@ bench-panel: $(VENV)/.bench
 bench-speed: $(VENV)/.bench
 	$(RUN) bench.peers --data $(DATA)
 	$(RUN) bench.served --data $(DATA)
+	$(RUN) bench.calls
 	$(RUN) bench.host --data $(DATA)
 	$(RUN) bench.logs
 
