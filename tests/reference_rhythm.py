@@ -209,14 +209,16 @@ class PhaseSearch:
     def check(self):
         c, s, search = self.c, self.s, self.search
         if not s.age[0]:
-            s.checked[:] = s.newest[0]
+            s.checked[:], search.filling = s.newest[0], CHECKS_BACK
         search.slots = (search.slots + 1) % self.apart
         if search.slots:
             return
         steps = CHECKS_BACK * self.apart * c.slot_ticks // c.beat
         change = swing(swing(s.newest[0] - s.checked[-1]) - steps * self.now.trend)
         s.checked[:] = [s.newest[0], *s.checked[:-1]]
-        if not s.replaced[0]:
+        if search.filling:
+            search.filling -= 1
+        elif not s.replaced[0]:
             self._judge(change, self._misfits(change))
 
     def _misfits(self, change):

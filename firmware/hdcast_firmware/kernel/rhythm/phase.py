@@ -40,14 +40,18 @@ def checks_per_cycle(m: Rhythmic) -> int:
     return m.cycle // slots_per_check(m)
 
 
-def misfit(m: Rhythmic, change: int, hour: int, week_slot: int) -> int:
-    """How far the readings' latest change is from the rhythm's, if this is the time."""
+def daily_misfit(m: Rhythmic, change: int, hour: int) -> int:
+    """By how much the readings' latest change exceeds the cycle's, if this is the time."""
     back = CHECKS_BACK * slots_per_check(m)
-    change += m.slots[wrapped(hour + m.cycle - back, m.cycle)].usual - m.slots[hour].usual
+    return change + m.slots[wrapped(hour + m.cycle - back, m.cycle)].usual - m.slots[hour].usual
+
+
+def misfit(m: Rhythmic, excess: int, week_slot: int) -> int:
+    """The size of what is left of that once the week has had its say."""
     if m.week_slots:
-        earlier = wrapped(week_slot + m.week_slots - (back >> m.week_shift), m.week_slots)
-        change += m.week[earlier] - m.week[week_slot]
-    return magnitude(swing(change))
+        back = CHECKS_BACK * slots_per_check(m) >> m.week_shift
+        excess += m.week[wrapped(week_slot + m.week_slots - back, m.week_slots)] - m.week[week_slot]
+    return magnitude(swing(excess))
 
 
 def check(m: Rhythmic) -> None:
@@ -57,6 +61,7 @@ def check(m: Rhythmic) -> None:
     if m.age == 0:
         for back in range(CHECKS_BACK):
             m.checked[back] = newest
+        search.filling = CHECKS_BACK
     search.slots = (search.slots + 1) & (slots_per_check(m) - 1)
     if search.slots == 0:
         steps = CHECKS_BACK * slots_per_check(m) * m.slot_ticks // m.beat
@@ -64,14 +69,17 @@ def check(m: Rhythmic) -> None:
         for back in reversed(unrolled(CHECKS_BACK - 1)):
             m.checked[back + 1] = m.checked[back]
         m.checked[0] = newest
-        if not m.replaced:
+        filling = search.filling
+        if filling:  # the change is over fewer slots than the rhythm's would be
+            search.filling = filling - 1
+        elif not m.replaced:
             judge(m, change)
 
 
 def judge(m: Rhythmic, change: int) -> None:
     search = m.search[0]
     now = m.rhythm[0]
-    own = misfit(m, change, now.hour, now.slot >> m.week_shift)
+    own = misfit(m, daily_misfit(m, change, now.hour), now.slot >> m.week_shift)
     search.misfit = mean(search.misfit + (((own << MEAN_BITS) - search.misfit) >> 5))
     flat = search.flat_misfit
     flat += ((magnitude(change) << MEAN_BITS) - flat) >> 5
@@ -112,24 +120,26 @@ def compare_shifts(m: Rhythmic, change: int, left: int) -> None:
     search = m.search[0]
     now = m.rhythm[0]
     hour = now.hour
-    week_slot = now.slot >> m.week_shift
-    shift = search.shift
+    first_slot = now.slot >> m.week_shift
+    first_shift = search.shift
+    in_a_cycle = m.cycle >> m.week_shift
     best = 0
     least = SCORE_MAX
     least_on_time = SCORE_MAX  # of the shifts by whole cycles
-    for further in range(phases(m)):
-        own = misfit(m, change, hour, week_slot)
-        total = clamp(m.misfits[shift] + (own >> 2), 0, SCORE_MAX)
-        m.misfits[shift] = total
-        if total < least:
-            least = total
-            best = further
-        if hour == now.hour:
-            least_on_time = smaller(least_on_time, total)
-        shift = wrapped(shift + 1, phases(m))
+    for part in range(in_a_cycle):
+        excess = daily_misfit(m, change, hour)
+        for cycles in range(phases(m) // in_a_cycle):
+            further = cycles * in_a_cycle + part
+            own = misfit(m, excess, wrapped(first_slot + further, phases(m)))
+            shift = wrapped(first_shift + further, phases(m))
+            total = clamp(m.misfits[shift] + (own >> 2), 0, SCORE_MAX)
+            m.misfits[shift] = total
+            if total < least or (total == least and further < best):
+                least = total
+                best = further
+        if part == 0:
+            least_on_time = least
         hour = wrapped(hour + (1 << m.week_shift), m.cycle)
-        if m.week_slots:
-            week_slot = wrapped(week_slot + 1, m.week_slots)
     # A holiday looks like another weekday, so only a whole search may shift by whole days.
     cycles_left = SEARCH_CYCLES - 1
     for eighths in (5, 6, 7):

@@ -139,6 +139,7 @@ def fields(m: Rhythmic) -> list[Field]:
             Lane("checks_left", 0, MOST_CHECKS),
             Lane("shift", 0, phases(m) - 1),  # that the search has made so far
             Lane("slots", 0, 255),
+            Lane("filling", 0, CHECKS_BACK),  # checks until `checked` holds readings that far back
             bounded("misfit", MEAN_LIMIT, UNITLESS),  # of the rhythm to recent changes, Q4
             bounded("flat_misfit", MEAN_LIMIT, UNITLESS),  # of no rhythm
             Lane("usual_ratio", 0, DOUBT_MAX),  # of those two, Q10
