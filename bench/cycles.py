@@ -15,6 +15,7 @@ import hdcast_boards
 from bench import protocol
 from bench.studies import print_table
 from hdcast import training
+from hdcast.compile import freezing
 from hdcast.compile.code import c_header
 from hdcast.cost import footprint
 from hdcast.model import Model
@@ -135,6 +136,8 @@ def main() -> None:
     error = rmse(protocol.test_errors(model, values, values))
     print(f"mitv: RMSE {error:.4f} frozen, {model.notes['dimensions']} dimensions\n")
     print_table("Bare C", HEADER, [bare_c(model, rows)])
+    reduced = [estimated(freezing.frozen(model), form, rows) for form in (*MODULE_FORMS, "c")]
+    print_table("`export --frozen`, without firmware", ["Form", "Mean", "Worst", "RAM"], reduced)
     if not os.environ.get("HDCAST_PICO_UF2"):
         estimates = [estimated(model, form, rows) for form in MODULE_FORMS]
         print_table("Without firmware, plus a call's cost", [*HEADER[:3], "RAM"], estimates)
