@@ -128,7 +128,7 @@ def faulty_days(run: Run) -> Iterator[tuple[str, NDArray[np.bool_]]]:
             rows[:, -1] = run.model.to_fixed(fault(run.readings[day], (-1) ** count * deviation))
             faulty.words[:] = healthy.words
             if len(raised := alarms(run, faulty.run(rows), rows)):
-                yield name, raised.any(axis=0)
+                yield name, np.asarray(raised.any(axis=0))
 
 
 def print_surprises(runs: dict[str, Run]) -> None:
