@@ -30,7 +30,7 @@ def shortened(source: str, public: Collection[str]) -> str:
     ]
     names = {getattr(node, field) for node, field in places}
     own = {name for name in names if name.startswith("_") and not name.endswith("__")}
-    constants = set()
+    constants: set[str] = set()
     for statement in module.body:
         if isinstance(statement, ast.FunctionDef):
             own.add(statement.name)
