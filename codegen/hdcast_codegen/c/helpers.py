@@ -1,6 +1,6 @@
 """The macros and primitives of generated C, as templates of the prefix `NAME`."""
 
-MACROS = ("INLINE", "APART", "RARELY", "FEW_REGISTERS", "SETTLE", "UNROLL")
+MACROS = ("INLINE", "APART", "RARELY", "FEW_REGISTERS", "SETTLE", "UNROLL", "STAY_A_BRANCH")
 PREAMBLE = """#ifdef __GNUC__
 #define {NAME}_INLINE static inline __attribute__((always_inline))
 #define {NAME}_APART static __attribute__((noinline, unused))
@@ -22,8 +22,10 @@ PREAMBLE = """#ifdef __GNUC__
 #endif
 #if {NAME}_FEW_REGISTERS && defined(__clang__) && !defined(__OPTIMIZE_SIZE__)
 #define {NAME}_UNROLL _Pragma("unroll")
+#define {NAME}_STAY_A_BRANCH __asm__ volatile("") /* the core has no conditional move */
 #else
 #define {NAME}_UNROLL
+#define {NAME}_STAY_A_BRANCH (void)0
 #endif"""
 HELPERS = {
     "clamp": """(int32_t value, int32_t low, int32_t high)

@@ -9,7 +9,7 @@ from hdcast_codegen import ir, tidy
 from hdcast_codegen.c.declarations import Types, element_type, word_type
 from hdcast_codegen.c.helpers import HELPERS, MACROS, PREAMBLE
 from hdcast_codegen.c.stages import Outliner, calls_below
-from hdcast_codegen.loops import frequencies
+from hdcast_codegen.loops import frequencies, passes
 from hdcast_codegen.printer import INDENT, Printer, indented, spelled_out
 from hdcast_codegen.simplify import Audience
 from hdcast_codegen.source import explanation
@@ -17,7 +17,7 @@ from hdcast_firmware.kernel.language import BIT_HASH
 
 WIDTH = 100
 _BUSY_PASSES = 5
-_MOST_UNROLLED_WORDS = 8
+_MOST_UNROLLED_WORDS, _MOST_UNROLLED_PASSES = 8, 20
 _BOUNDS = {"smaller": "at_most", "larger": "at_least"}  # a constant is seldom the one chosen
 RESERVED = frozenset(
     "state tables lowest_bit int auto bool case char const default delete do double enum extern "
@@ -77,6 +77,7 @@ class Unit:
         self.contexts: dict[str, list[str]] = {}  # which of `state` and `tables` each stage takes
         self.functions: list[str] = []
         self.is_large = False  # the kernel that is being added
+        self.has_room = False  # for unrolled loops: it is small, and the first, which is the step
 
     def macro(self, constant: ir.Named) -> str:
         names = tidy.numbered(str(constant.form))
@@ -88,6 +89,7 @@ class Unit:
         calls = {each.origin.call.source.name for each in ir.walk(kernel.body)}
         given = kernel.parameters
         self.is_large = kernel.is_large
+        self.has_room = not self.functions and not self.is_large
         tidy.merge_copies(kernel, lambda local: ir.stem(local) in calls and local not in given)
         if self.is_read:
             tidy.split_locals(kernel)  # which tells what a stage hands on from what it reuses
@@ -153,6 +155,13 @@ class _Function(Printer):
             tidy.unsplit_locals(kernel)
         bit_loops = [each for each in ir.walk(kernel.body) if isinstance(each, ir.BitLoop)]
         self.over_bits = {statement for loop in bit_loops for statement in loop.body}
+        short = [s for s in ir.walk(kernel.body) if isinstance(s, ir.Loop) and self.is_unrolled(s)]
+        self.choices = {
+            each
+            for loop in short
+            for each in loop.body
+            if isinstance(each, ir.If) and len(each.then) == 1 and not each.otherwise
+        }
         self.spans = tidy.lifetimes(kernel)
         self.names = tidy.source_names(self.spans, RESERVED)
         self.visible = {self.names[parameter] for parameter in kernel.parameters}
@@ -173,6 +182,13 @@ class _Function(Printer):
         if self.is_stage(temporary.value):
             return use == temporary.target and type(user.target) is ir.Var
         return self.is_stage(use) and temporary.origin == user.origin
+
+    def is_unrolled(self, loop: ir.Loop) -> bool:
+        inner = {type(each) for each in ir.walk(loop.body)}
+        if ir.BitLoop in inner:
+            return ir.Loop not in inner and loop.count <= _MOST_UNROLLED_WORDS
+        is_short = 1 < passes(loop) <= _MOST_UNROLLED_PASSES
+        return is_short and ir.Loop not in inner and self.unit.has_room
 
     def is_stage(self, expr: Any) -> bool:
         return type(expr) is ir.Primitive and expr.name in self.unit.contexts
@@ -288,6 +304,8 @@ class _Function(Printer):
         elif kind is ir.If:
             yield f"if ({self.condition(statement.condition)}) {{"
             yield from self.block(statement.then)
+            if statement in self.choices:
+                yield f"{INDENT}{self.unit.upper}_STAY_A_BRANCH;"
             if statement.otherwise:
                 first, *rest = lines = self.block(statement.otherwise)
                 if len(statement.otherwise) == 1 and first.startswith(f"{INDENT}if ("):
@@ -298,7 +316,7 @@ class _Function(Printer):
             yield "}"
         elif kind is ir.Loop:
             counter, count = self.names[statement.counter], self.expr(ir.Const(statement.count))
-            if statement.count <= _MOST_UNROLLED_WORDS and ir.BitLoop in map(type, statement.body):
+            if self.is_unrolled(statement):
                 yield f"{self.unit.upper}_UNROLL"
             yield f"for ({target} = 0; {counter} < {count}; {counter}++) {{"
             yield from [*self.block(statement.body), "}"]
