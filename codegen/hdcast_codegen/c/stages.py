@@ -5,7 +5,7 @@ from itertools import groupby
 
 from hdcast_codegen import ir, tidy
 
-_MOST_PARAMETERS = 8
+_MOST_PARAMETERS = 14
 _FEWEST_STATEMENTS = 5
 _FEWEST_WITH_A_RESULT = 3
 
