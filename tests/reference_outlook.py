@@ -7,7 +7,7 @@ from reference_rhythm import Record, WithRhythm, mean, ratio, swing, towards, wi
 
 from hdcast_firmware.kernel.frame import MISSING, STEADILY_LATE
 from hdcast_firmware.kernel.outlook import state as layout
-from hdcast_firmware.kernel.outlook.forecasting import HEIGHT_ERRORS, ROOM_ERRORS
+from hdcast_firmware.kernel.outlook.forecasting import DISTRUST, HEIGHT_ERRORS, ROOM_ERRORS
 from hdcast_firmware.kernel.outlook.learning import ODD_ERROR, ODD_FEATURES
 from hdcast_firmware.kernel.outlook.state import (
     DOUBT_MAX,
@@ -21,7 +21,7 @@ from hdcast_firmware.kernel.outlook.state import (
     TERMS,
     WEIGHT_LIMIT,
 )
-from hdcast_firmware.kernel.outlook.weights import RIDGE, TURNS
+from hdcast_firmware.kernel.outlook.weights import BAD_LOSS, FEWEST_ROWS, RIDGE, TURNS
 
 LOWER = np.tril_indices(TERMS)
 # Of a flight's features after its terms, those that each side's parts multiply.
@@ -83,6 +83,8 @@ class WithOutlook(WithRhythm):
             for anchor in range(c.anchors):
                 if (flight := self._land(anchor)) != c.flights:
                     self._settle(anchor, flight, newest)
+            if self.now.has_stopped:
+                s.posts.lead[:] = np.minimum(s.posts.lead, -DISTRUST)
         s.probes[s.head[0] % PROBES] = 0
         if c.redraw_every > 1:
             was_foreseen = mood.is_fresh and s.low[0] <= s.reading[0] <= s.high[0]
@@ -170,10 +172,9 @@ class WithOutlook(WithRhythm):
                     weights[turn] = weight * 2**16
                     pulls[turn] = saturate(pulls[turn] - RIDGE // paid[0] * way, 30)
                     pulls[:] = saturate(pulls - gram[turn] // paid[0] * way, 30)
-        if tally.rows + 1 < MOST_ROWS:
-            tally.rows += 1
-        else:
-            tally.rows, pairs[:], pulls[:] = MOST_ROWS // 2, pairs // 2, pulls // 2
+        rows = tally.rows = tally.rows + 1
+        if rows >= (FEWEST_ROWS if s.posts.lead[anchor] < -BAD_LOSS else MOST_ROWS):
+            tally.rows, pairs[:], pulls[:] = rows // 2, pairs // 2, pulls // 2
 
     def _adjust_interval(self, anchor, index, experience):
         s, mood, stated = self.s, self.mood, self.c.miss_rate * 2**13

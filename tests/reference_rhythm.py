@@ -8,10 +8,16 @@ from hdcast_firmware.kernel.frame import NO_CLOCK, TIME_OF_DAY, WEEKDAY
 from hdcast_firmware.kernel.rhythm.learning import (
     FORGET_BITS,
     ODD_DEVIATION,
+    ODD_LAG,
     ODD_MOVE,
     TELLING_VISITS,
 )
-from hdcast_firmware.kernel.rhythm.phase import RELEARNING_VISITS, SEARCH_CYCLES, SETTLED_VISITS
+from hdcast_firmware.kernel.rhythm.phase import (
+    CONVINCING_EIGHTHS,
+    RELEARNING_VISITS,
+    SEARCH_CYCLES,
+    SETTLED_VISITS,
+)
 from hdcast_firmware.kernel.rhythm.state import (
     CHECKS_BACK,
     DOUBT_MAX,
@@ -92,8 +98,7 @@ class WithRhythm(Reference):
 
     def _follow_rhythm(self, newest):
         c, s, now = self.c, self.s, self.now
-        if c.cycle > 1:
-            self._find_slot()
+        is_new_slot = c.cycle > 1 and self._find_slot()
         self._follow_pace(newest - self._previous)
         distance = newest - now.level - now.usual - now.weekly // 2
         reach = SWING_LIMIT - 1 if s.age[0] else clip(now.size // 16, 0, SWING_LIMIT - 1)
@@ -111,6 +116,8 @@ class WithRhythm(Reference):
                 self._follow_level(deviation)
             if not now.taught:
                 self._teach(newest, deviation)
+        if is_new_slot and CHECKS_BACK % c.cycle:
+            PhaseSearch(c, s, c.follows_clock and s.clock[0] != NO_CLOCK).check()
 
     def _find_slot(self):
         c, s, now = self.c, self.s, self.now
@@ -119,15 +126,14 @@ class WithRhythm(Reference):
         now.moment = (s.clock[0] + now.offset if is_told else now.moment + c.beat) % season
         slot = (now.moment + c.slot_phase) % season // c.slot_ticks
         if c.beat < c.slot_ticks and slot == now.slot and s.age[0]:
-            return
+            return False
         now.slot, now.hour, now.taught = slot, slot % c.cycle, 0
         now.usual = s.slots.usual[now.hour]
         if c.anchors:
             now.lately = s.slots.lately[now.hour]
         if c.week_slots:
             now.weekly = s.week[slot // 2**c.week_shift]
-        if c.cycle > CHECKS_BACK:
-            PhaseSearch(c, s, is_told).check()
+        return True
 
     def _follow_pace(self, whole_move):
         c, now, gear = self.c, self.now, self.now.gear
@@ -142,11 +148,29 @@ class WithRhythm(Reference):
         if move != whole_move and now.trend and (move < 0) != (now.trend < 0):
             now.level = saturate(now.level + whole_move, 30)
             return
-        now.level = saturate(now.level + now.trend, 30)
+        carried = now.trend
         now.pace = towards(now.pace, 256 * move, gear)
         now.stir = towards(now.stir, 256 * abs(move), gear)
         is_one_way = abs(now.pace) > now.stir - now.stir // 4 and gear > c.cycle_bits
-        now.trend = now.pace // 256 * is_one_way
+        if is_one_way:
+            carried += self._watch_flow(now.pace // 256, move)
+        now.has_stopped *= is_one_way
+        now.trend = now.pace // 256 * (is_one_way and not now.has_stopped)
+        now.level = saturate(now.level + carried, 30)
+
+    def _watch_flow(self, pace, move):
+        """What the level must take back if the flow has just stopped."""
+        now, span = self.now, 2 ** (self.c.cycle_bits - 2)
+        now.behind = swing(now.behind - now.behind // span + move - pace)
+        if self.s.replaced[0]:
+            return 0
+        lag = 2 * now.behind * (1 if pace < 0 else -1) // span
+        if now.has_stopped and lag >= abs(pace) // 2:
+            return 0
+        is_odd = lag > abs(pace) and 16 * abs(now.behind) > ODD_LAG * now.usually_behind
+        now.has_stopped = is_odd and self.s.tracks.trust[0] < 0
+        now.usually_behind = mean(towards(now.usually_behind, 16 * abs(now.behind), now.gear))
+        return now.behind * now.has_stopped
 
     def _follow_level(self, deviation):
         now, bits = self.now, self.c.cycle_bits
@@ -189,7 +213,8 @@ class WithRhythm(Reference):
             step = rounded((within(deviation, odd) - common) * c.day_shares[slot.visits], 8)
             now.total, slot.usual = saturate(now.total + step, 30), swing(slot.usual + step)
         week_slot, part = divmod(now.slot, 2**c.week_shift)
-        if c.week_slots and part == 2**c.week_shift - 1:
+        is_in_doubt = CHECKS_BACK % c.cycle and s.search.is_open[0] and s.search.checks_left[0]
+        if c.week_slots and part == 2**c.week_shift - 1 and not is_in_doubt:
             remainder = within(deviation - now.weekly // 2, odd) * c.week_shares[slot.visits]
             s.week[week_slot] = swing(s.week[week_slot] + rounded(remainder, 8))
         if c.anchors:
@@ -238,11 +263,12 @@ class PhaseSearch:
         flat = towards(search.flat_misfit, 16 * abs(change), 5)
         search.flat_misfit = mean(flat)
         lately, usual = 16 * ratio(search.misfit, flat + 64), search.usual_ratio
-        is_odd = lately > min(usual + usual // 4 + 128, 2048)
-        is_settled = s.slots.visits[self.now.hour] > SETTLED_VISITS
-        if search.checks_left:
-            self._compare(misfits, search.checks_left)
+        is_odd = lately > min(usual + usual // 4 + usual // 8 + 128, 2048)
+        is_settled, left = s.slots.visits[self.now.hour] > SETTLED_VISITS, search.checks_left
+        if left:
             search.checks_left -= 1
+            if self.checks < 2 * CHECKS_BACK or left % 2:
+                self._compare(misfits, left)
             if not search.checks_left and is_odd and lately > 896:
                 self._start_over(is_harmful=lately > 2048)
         elif search.adrift or (is_odd and is_settled):
@@ -250,10 +276,10 @@ class PhaseSearch:
                 search.checks_left = SEARCH_CYCLES * self.checks
             search.is_open = search.adrift and not self.is_told
             search.adrift = search.shift = s.misfits[:] = 0
-        else:
-            search.usual_ratio = (
-                min(usual + rounded(lately - usual, 8), DOUBT_MAX) if is_settled else lately
-            )
+        if s.slots.visits[self.now.hour] <= SETTLED_VISITS:
+            search.usual_ratio = lately
+        elif not (search.is_open and left):
+            search.usual_ratio = min(usual + rounded(lately - usual, 9), DOUBT_MAX)
 
     def _compare(self, misfits, left):
         c, s, now, search = self.c, self.s, self.now, self.search
@@ -261,13 +287,19 @@ class PhaseSearch:
         s.misfits[:] = np.roll(totals, search.shift)
         slots = np.arange(len(totals)) * 2**c.week_shift
         best, on_time = totals.argmin(), totals[slots % c.cycle == 0].min()
-        # The longer the search has run, the smaller the gain that convinces it.
-        is_due = left <= (SEARCH_CYCLES - np.array([1, 3, 5])) * self.checks
-        if (is_due & (totals[best] < on_time // 8 * np.array([5, 6, 7]))).any():
-            search.is_open = 1
-        if left == 1 and totals[best] < totals[0] // 4 * 3:
-            search.is_open = 1
-        if search.is_open:
+        if not search.is_open:
+            searched = SEARCH_CYCLES * self.checks - left
+            shares = [
+                share for cycles, share in CONVINCING_EIGHTHS if searched >= cycles * self.checks
+            ]
+            eighths = max(shares, default=0) + 2 * (
+                left == 1 and (s.clock[0] == NO_CLOCK or now.offset > 0)
+            )
+            if totals[best] < (totals[0] if left == 1 else on_time) // 8 * eighths:
+                search.is_open, search.checks_left = 1, SEARCH_CYCLES * self.checks
+            elif searched >= 2 * self.checks and totals[best] > totals[0] - totals[0] // 8:
+                search.checks_left = 0
+        if search.is_open and totals[best] < totals[0] - totals[0] // 32:
             search.shift = (search.shift + best) % len(totals)
             ticks, season = slots[best] * c.slot_ticks, c.season * c.slot_ticks
             now.moment = (now.moment + ticks) % season

@@ -30,6 +30,7 @@ from hdcast_firmware.kernel.rhythm.state import (
     MOST_VISITS,
     PACE_BITS,
     SWING_LIMIT,
+    has_phases,
 )
 from hdcast_firmware.kernel.scaling import zoom_wait
 
@@ -132,7 +133,7 @@ def _rhythm_from_1(old: Stored) -> None:
             "rhythm.gear": rhythm.cycle_bits + 2,
             "rhythm.stir": 1 << (12 + PACE_BITS),
         }
-        if cycle > CHECKS_BACK:
+        if has_phases(cycle):
             state["search.adrift"] = (state["clock"] == frame.NO_CLOCK).astype(np.int64)
             state["search.usual_ratio"] = 1 << DOUBT_BITS
             state["checked"] = np.repeat(state["newest"], CHECKS_BACK, 1)

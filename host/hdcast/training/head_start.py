@@ -19,6 +19,7 @@ LEARNED = {
         "pace",
         "stir",
         "trend",
+        "usually_behind",
         "size",
         "total",
     ),

@@ -65,6 +65,7 @@ from hdcast_firmware.kernel.rhythm.state import (
 from hdcast_firmware.kernel.scaling import output_scale, rounding, to_output
 from hdcast_firmware.kernel.tracking import half_width, issued
 
+DISTRUST = 512  # a quarter of a usual squared error
 LINE_BITS = 7  # of the shares and weights that draw the line between two anchors
 LINE = 1 << LINE_BITS
 ROOM_ERRORS, HEIGHT_ERRORS = 7, 16  # the most that those parts count, in usual errors
@@ -86,6 +87,9 @@ def observe(m: Outlook) -> None:
         mood.is_fresh = 1
         follow_mood(m, newest)
         settle_flights(m, newest)
+        if m.rhythm[0].has_stopped:  # the weights were for a flow, and must earn their place again
+            for anchor in range(m.anchors):
+                m.posts[anchor].lead = smaller(m.posts[anchor].lead, -DISTRUST)
     m.probes[place(m, PROBES, 0)] = 0
     if m.redraw_every > 1:
         stale = mood.stale + 1

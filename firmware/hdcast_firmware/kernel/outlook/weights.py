@@ -18,6 +18,8 @@ from hdcast_firmware.kernel.outlook.state import (
 
 PRODUCT_BITS = 4  # dropped from each product
 RIDGE = 20 * 48 * 48 >> PRODUCT_BITS  # twenty rows of features as large as the error
+FEWEST_ROWS = 64
+BAD_LOSS = 48 * 48  # a usual squared error
 TURNS = 4  # weights that move for each row
 
 
@@ -43,13 +45,14 @@ def add_row(m: Outlook, anchor: int, features: Array, error: int) -> None:
         tally.turn = term
         places = m.pair_places[term * TERMS :]
         move_weight(weights, gram, places, term, gram[places[term]] + RIDGE)
-    if rows >= MOST_ROWS:
-        rows = MOST_ROWS >> 1
+    # Weights that lose badly to the last value rest on rows that no longer hold, or are damaged.
+    if rows >= MOST_ROWS or (rows >= FEWEST_ROWS and m.posts[anchor].lead < -BAD_LOSS):
+        rows >>= 1
         for pair in range(PAIRS):
             gram[pair] >>= 1
         for index in range(TERMS):
             weights[index].pull >>= 1
-    tally.rows = rows
+    tally.rows = clamp(rows, 0, MOST_ROWS)
 
 
 def move_weight(weights: Array, gram: Array, places: Array, term: int, resistance: int) -> None:

@@ -30,6 +30,7 @@ from hdcast_firmware.kernel.rhythm.state import (
 
 ODD_DEVIATION = 4  # times the mean: a holiday moves a slot no more than that would
 ODD_MOVE = 16
+ODD_LAG = 2
 TELLING_VISITS = 3  # until then a slot is too rough to call any reading odd
 FORGET_BITS = 5  # a slot's top and bottom close in by this share of their distance from a reading
 
@@ -38,8 +39,7 @@ def follow_rhythm(m: Rhythmic, move: int) -> None:
     """Move on to `m.newest`, which is `move` from the value before. Stand-ins teach nothing."""
     newest = m.newest
     now = m.rhythm[0]
-    if m.cycle > 1:
-        find_slot(m)
+    is_new_slot = find_slot(m) if m.cycle > 1 else 0
     follow_pace(m, move)
     # The weekly remainder is noisy, so all but the core count half of it.
     distance = newest - now.level - now.usual - (now.weekly >> 1)
@@ -61,10 +61,13 @@ def follow_rhythm(m: Rhythmic, move: int) -> None:
             follow_level(m, deviation)
         if not now.taught:
             teach(m, newest, deviation)
+    # After teaching, or the slots just before this one would have the only look at the readings.
+    if phases(m) and is_new_slot:
+        phase.check(m)
 
 
-def find_slot(m: Rhythmic) -> None:
-    """By the clock, or by counting steps where there is none."""
+def find_slot(m: Rhythmic) -> int:
+    """By the clock, or by counting steps where there is none. 1 if the slot is a new one."""
     now = m.rhythm[0]
     season = season_ticks(m)
     moment = now.moment + m.beat
@@ -91,7 +94,9 @@ def find_slot(m: Rhythmic) -> None:
             hour += 1 << bit
     hour = clamp(hour, 0, m.cycle - 1)
     slot = clamp(slot + hour, 0, m.season - 1)
+    is_new = 0
     if m.beat >= m.slot_ticks or slot != now.slot or m.age == 0:
+        is_new = 1
         now.slot = slot
         now.hour = hour
         now.taught = 0
@@ -100,8 +105,7 @@ def find_slot(m: Rhythmic) -> None:
             now.lately = m.slots[hour].lately
         if m.week_slots:
             now.weekly = m.week[slot >> m.week_shift]
-        if phases(m):
-            phase.check(m)
+    return is_new
 
 
 def follow_pace(m: Rhythmic, whole_move: int) -> None:
@@ -130,8 +134,37 @@ def follow_pace(m: Rhythmic, whole_move: int) -> None:
             now.trend = 0
             # Within its first cycle, any morning looks like a trend.
             if magnitude(pace) > stir - (stir >> 2) and gear > m.cycle_bits:
-                now.trend = clamp(pace >> PACE_BITS, -MOVE_LIMIT, MOVE_LIMIT - 1)
+                trend += follow_trend(
+                    m, clamp(pace >> PACE_BITS, -MOVE_LIMIT, MOVE_LIMIT - 1), move
+                )
+            else:
+                now.has_stopped = 0
         now.level = clamp(now.level + trend, LOWEST, LIMIT)
+
+
+def follow_trend(m: Rhythmic, pace: int, move: int) -> int:
+    """The pace is the trend, unless the flow has stopped as it seldom does, and the last value
+    has become the better forecast. Returns by how much the level has then run on too far."""
+    now = m.rhythm[0]
+    hours = m.cycle_bits - 2  # 2**hours steps are about a quarter of a cycle
+    behind = swing(now.behind - (now.behind >> hours) + move - pace)
+    now.behind = behind
+    overshoot = 0
+    if not m.replaced:
+        # A flow that has stopped falls 2**hours steps behind, which makes this twice its pace.
+        lag = behind * -(pace >> 31 | 1) >> (hours - 1)
+        if lag < magnitude(pace) >> 1:
+            now.has_stopped = 0
+        if not now.has_stopped:
+            usual = now.usually_behind
+            size = magnitude(behind) << MEAN_BITS
+            if lag > magnitude(pace) and size > usual * ODD_LAG and m.tracks[0].trust < 0:
+                now.has_stopped = 1
+                overshoot = behind
+            now.usually_behind = mean(usual + ((size - usual) >> now.gear))
+    if not now.has_stopped:
+        now.trend = pace
+    return overshoot
 
 
 def move_level(m: Rhythmic, by: int) -> None:
@@ -211,6 +244,9 @@ def drawn_in(extreme: int, reading: int, side: int) -> int:
 
 def teach_week(m: Rhythmic, remainder: int, share: int) -> None:
     slot = m.rhythm[0].slot
+    if phases(m):  # noqa: SIM102 (the outer test is decided when the kernel is generated)
+        if m.search[0].is_open and m.search[0].checks_left:
+            share = 0  # the weekday is in doubt
     if (slot + 1) & ((1 << m.week_shift) - 1) == 0:
         slot >>= m.week_shift
         m.week[slot] = swing(m.week[slot] + shift_to_nearest(remainder * share, SHARE_BITS))

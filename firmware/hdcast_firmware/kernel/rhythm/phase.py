@@ -9,6 +9,7 @@ from hdcast_firmware.kernel.language import (
     clamp,
     magnitude,
     ratio,
+    shift_to_nearest,
     smaller,
     unrolled,
     wrapped,
@@ -27,6 +28,8 @@ from hdcast_firmware.kernel.rhythm.state import (
 )
 
 RELEARNING_VISITS = 16
+USUAL_BITS = 9  # the usual fit is the mean of 2**9 checks
+CONVINCING_EIGHTHS = ((1, 3), (2, 4), (3, 5))  # by cycles searched: of the misfit
 SEARCH_CYCLES = 7
 SETTLED_VISITS = 8  # from then on, a slot's fit is the usual one
 ONE = 1 << DOUBT_BITS
@@ -40,9 +43,14 @@ def checks_per_cycle(m: Rhythmic) -> int:
     return m.cycle // slots_per_check(m)
 
 
+def checks_per_comparison(m: Rhythmic) -> int:
+    """Neighbouring checks' changes overlap, so the costly comparison can skip every other."""
+    return 2 if checks_per_cycle(m) >= 2 * CHECKS_BACK else 1
+
+
 def daily_misfit(m: Rhythmic, change: int, hour: int) -> int:
     """By how much the readings' latest change exceeds the cycle's, if this is the time."""
-    back = CHECKS_BACK * slots_per_check(m)
+    back = CHECKS_BACK * slots_per_check(m) % m.cycle
     return change + m.slots[wrapped(hour + m.cycle - back, m.cycle)].usual - m.slots[hour].usual
 
 
@@ -87,20 +95,23 @@ def judge(m: Rhythmic, change: int) -> None:
     lately = ratio(search.misfit, flat + 64) << (DOUBT_BITS - 6)
     usual = search.usual_ratio
     is_odd = 0
-    if lately > usual + (usual >> 2) + (ONE >> 3) or lately > 2 * ONE:
+    if lately > usual + (usual >> 2) + (usual >> 3) + (ONE >> 3) or lately > 2 * ONE:
         is_odd = 1
     left = search.checks_left
     if left:
         search.checks_left = left - 1
-        compare_shifts(m, change, left)
-        if left == 1 and is_odd and lately > ONE - (ONE >> 3):
+        if (left - 1) & (checks_per_comparison(m) - 1) == 0:
+            compare_shifts(m, change, left)
+        if search.checks_left == 0 and is_odd and lately > ONE - (ONE >> 3):
             start_over(m, lately)
     elif search.adrift or (is_odd and m.slots[now.hour].visits > SETTLED_VISITS):
         begin_search(m)
-    elif m.slots[now.hour].visits > SETTLED_VISITS:
-        search.usual_ratio = clamp(usual + ((lately - usual + 128) >> 8), 0, DOUBT_MAX)
-    else:
+    if m.slots[now.hour].visits <= SETTLED_VISITS:
         search.usual_ratio = lately
+    elif not (search.is_open and left):
+        search.usual_ratio = clamp(
+            usual + shift_to_nearest(lately - usual, USUAL_BITS), 0, DOUBT_MAX
+        )
 
 
 def begin_search(m: Rhythmic) -> None:
@@ -140,20 +151,39 @@ def compare_shifts(m: Rhythmic, change: int, left: int) -> None:
         if part == 0:
             least_on_time = least
         hour = wrapped(hour + (1 << m.week_shift), m.cycle)
-    # A holiday looks like another weekday, so only a whole search may shift by whole days.
-    cycles_left = SEARCH_CYCLES - 1
-    for eighths in (5, 6, 7):
-        if left <= cycles_left * checks_per_cycle(m) and least < (least_on_time >> 3) * eighths:
-            search.is_open = 1
-        cycles_left -= 2
-    if left == 1 and least < (m.misfits[search.shift] >> 2) * 3:
-        search.is_open = 1
-    if search.is_open:
+    own = m.misfits[search.shift]
+    if not search.is_open:
+        weigh_evidence(m, left, least, least_on_time, own)
+    if search.is_open and least < own - (own >> 5):
         search.shift = wrapped(search.shift + best, phases(m))
         ticks = (best << m.week_shift) * m.slot_ticks
         now.moment = wrapped(now.moment + ticks, season_ticks(m))
         if m.follows_clock and m.clock != NO_CLOCK:
             now.offset = wrapped(now.offset + ticks, season_ticks(m))
+
+
+def weigh_evidence(m: Rhythmic, left: int, least: int, least_on_time: int, own: int) -> None:
+    """Open the search, for seven more cycles, once a shift is clearly better; or give it up.
+
+    The longer it has run, the smaller the gain that convinces it. A holiday looks like another
+    weekday, so only a whole search may shift by whole days.
+    """
+    search = m.search[0]
+    cycle = checks_per_cycle(m)
+    eighths = 0
+    for cycles, share in CONVINCING_EIGHTHS:
+        if left <= (SEARCH_CYCLES - cycles) * cycle:
+            eighths = share
+    rival = least_on_time
+    if left == 1:
+        rival = own
+        if m.clock == NO_CLOCK or m.rhythm[0].offset:
+            eighths += 2  # nothing vouches for the present phase
+    if least < (rival >> 3) * eighths:
+        search.is_open = 1
+        search.checks_left = SEARCH_CYCLES * cycle
+    elif left <= (SEARCH_CYCLES - 2) * cycle and least > own - (own >> 3):
+        search.checks_left = 0
 
 
 def start_over(m: Rhythmic, lately: int) -> None:

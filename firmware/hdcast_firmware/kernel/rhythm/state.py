@@ -29,7 +29,7 @@ MOST_VISITS = 56
 DOUBT_BITS = 10
 DOUBT_MAX = (16 << DOUBT_BITS) - 1
 SCORE_MAX = (1 << 29) - 1
-CHECKS_BACK = 4  # the phase is judged by the change over this many checks
+CHECKS_BACK = 8  # the phase is judged by the change over this many checks
 MOST_CHECKS = 1 << 10
 
 
@@ -82,9 +82,14 @@ def weekly_ahead(m: Rhythmic, ahead: int) -> int:
     return m.week[wrapped(m.rhythm[0].slot + m.slots_ahead[ahead], m.season) >> m.week_shift]
 
 
+def has_phases(cycle: int) -> bool:
+    """Over a whole number of cycles, the rhythm's change is the same in every phase."""
+    return cycle > 0 and CHECKS_BACK % cycle > 0
+
+
 def phases(m: Rhythmic) -> int:
-    """The shifts in time that the search compares. A shorter cycle has too few to tell apart."""
-    return (m.week_slots or m.cycle) if m.cycle > CHECKS_BACK else 0
+    """The shifts in time that the search compares."""
+    return (m.week_slots or m.cycle) if has_phases(m.cycle) else 0
 
 
 def season_ticks(m: Rhythmic) -> int:
@@ -111,6 +116,9 @@ def fields(m: Rhythmic) -> list[Field]:
         bounded("pace", MOVE_LIMIT << PACE_BITS),  # the mean move, Q8
         Lane("stir", 0, MOVE_LIMIT << PACE_BITS, unit=SIZE),  # the mean size of a move, Q8
         bounded("trend", MOVE_LIMIT, UNITLESS),  # the pace, if nearly all moves go one way
+        bounded("behind", SWING_LIMIT),  # the last hours' moves less the pace, summed
+        bounded("usually_behind", MEAN_LIMIT),  # the mean size of that, Q4
+        Lane("has_stopped", 0, 1),
         bounded("usual", SWING_LIMIT, held),  # the slot as it was before its reading
         bounded("weekly", SWING_LIMIT, held),
         bounded("lately", SWING_LIMIT, held),
