@@ -52,7 +52,7 @@ def test_each_form_equals_the_simulator(model):
 @pytest.mark.parametrize("model", [MODEL, having_learned(MODEL)], ids=["fresh", "learned"])
 def test_the_learner_and_its_state_are_gone(model):
     reduced = frozen(model)
-    assert not {"term_cells", "bit_cells", "contests", "sums"} & reduced.program.layout.keys()
+    assert not {"term_cells", "bit_cells", "merits", "sums"} & reduced.program.layout.keys()
     assert "kalman_update" in c_header(model, "whole")
     assert "kalman_update" not in c_header(reduced, "reduced")
     assert reduced.identity != model.identity

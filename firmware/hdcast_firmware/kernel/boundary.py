@@ -111,7 +111,7 @@ def fixed_to_float(m: Any, fixed: int, index: int) -> int:
     if part:
         whole |= 1
     # To nearest, ties to even. The leading 1 adds one to the exponent, or two after a carry.
-    rounded = (whole + 31 + (whole >> 6 & 1)) >> 6
+    rounded = (whole + 31 + (whole >> 6 & 1)) >> 6  # 30 bits to 24
     if whole:
         rounded += (clamp(exponent, 1, 252) - 1) << MANTISSA_BITS
     m.floats[0] = to_bits(sign, 31) | to_bits(rounded)
@@ -122,7 +122,7 @@ def seconds_to_ticks(m: Any) -> int:
     """`units.to_ticks` for a 64-bit count of seconds, from 1970 to 2106; or else UNCONVERTED."""
     if m.seconds[1]:
         return UNCONVERTED
-    wrap = TIME_WRAP // max(m.ticks_per_second, 1) >> 3
+    wrap = TIME_WRAP // max(m.ticks_per_second, 1) >> 3  # in units of 8 seconds, which fit 29 bits
     eights = bits_at(m.seconds[0], 3, 29)
     for doublings in reversed(range(((1 << 29) // wrap).bit_length())):
         if eights >= wrap << doublings:

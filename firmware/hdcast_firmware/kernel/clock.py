@@ -87,6 +87,7 @@ def weigh_odd_stamp(m: Frame, time: int, stamp: int, moved: int) -> int:
         adopts = 1
         m.unsure = is_unset
     elif m.unsure:
+        # A 64th of the period, or 5 seconds.
         least = max(min(m.earliness, max(m.period >> 6, 5 * m.ticks_per_second)), 1)
         if moved >= least and moved <= 2 * m.period:
             m.unsure = 0

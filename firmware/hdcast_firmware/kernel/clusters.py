@@ -94,7 +94,7 @@ def cosine(m: Clusters, model: int, length: int) -> int:
 def agreement(m: Clusters, model: int) -> int:
     """The cosine of two vectors of signs: 1 - 2 distance / D."""
     differing = distance(m, m.centre_bits[model * words(m) :])
-    return ALIKE - (differing * ((ALIKE << 17) // m.dimensions) >> 16)
+    return ALIKE - (differing * ((ALIKE << 17) // m.dimensions) >> 16)  # 2 / D is Q26; to Q10
 
 
 def weigh_clusters(m: Clusters) -> None:
@@ -108,6 +108,7 @@ def weigh_clusters(m: Clusters) -> None:
             m.nearest = model
     total = 0
     for model in range(m.models):
+        # The sharpness is Q12.
         odds = m.odds[clamp((best - m.similarities[model]) * m.sharpness >> 12, 0, ODDS_COUNT - 1)]
         m.confidences[model] = odds
         total += odds
@@ -124,7 +125,7 @@ def absorb(m: Clusters) -> None:
     if m.clustering == NAIVE:
         return
     model = m.nearest
-    pull = (ALIKE - m.similarities[model]) >> 2
+    pull = (ALIKE - m.similarities[model]) >> 2  # Q10 to Q8
     centre = m.centres[model * m.dimensions :]
     if m.clustering != COSINE:
         copy = m.centre_bits[model * words(m) :]

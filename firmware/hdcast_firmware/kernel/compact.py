@@ -151,7 +151,7 @@ def learn_change(m: Compact, change: int) -> None:
         respond(m)  # a query is too large to keep for each series
     error = clamp(change - m.response, -ERROR_LIMIT, ERROR_LIMIT - 1)
     if m.noisy_sources:
-        error = error * kalman_share(m) >> 14
+        error = error * kalman_share(m) >> 14  # the share is Q14
     for model in range(m.models):
         share = confidence(m, model)
         if share:

@@ -94,6 +94,7 @@ def follow_up(m: Frame, suspected: int) -> int:
     is_back = 0
     ruling = TAKE
     if not m.refused:
+        # Back to within a quarter of the leap.
         if magnitude(m.suspect - m.before) >> 2 > magnitude(given - m.before):
             is_back = 1
             ruling = doubted

@@ -96,8 +96,8 @@ def window_variance(m: KalmanHD, values: list[int]) -> int:
     squares = 0
     for value in values:
         deviation = magnitude(value - mean)
-        squares += deviation * deviation >> 2
-    return fraction(squares, max(m.window - 1, 1) << 20, 20)
+        squares += deviation * deviation >> 2  # Q18 to Q16
+    return fraction(squares, max(m.window - 1, 1) << 20, 20)  # a plain quotient, still Q16
 
 
 def element(m: KalmanHD, dimension: int) -> int:
@@ -124,7 +124,7 @@ def learn(m: KalmanHD, ahead: int, reading: int) -> None:
     error = clamp(normalised(reading, m.target) - response, -ERROR_LIMIT, ERROR_LIMIT - 1)
     size = magnitude(error)
     if variance >= LEAST_VARIANCE and (size > TOLERATED_ERROR or response < 0 or response > ONE):
-        update(m, error, (variance >> 4) * m.dimensions >> 4)
+        update(m, error, (variance >> 4) * m.dimensions >> 4)  # Q16 to Q8
 
 
 def direction(sign: int, row_sum: int) -> int:
@@ -139,7 +139,7 @@ def update(m: KalmanHD, error: int, noise: int) -> None:
     total = 0
     for dimension in range(m.dimensions):
         total += direction(element(m, dimension), m.cells[dimension].row_sum)
-    divisor = ((magnitude(total) if m.stable else total) << 8) + noise
+    divisor = ((magnitude(total) if m.stable else total) << 8) + noise  # Q8
     gain = fraction(m.rate, clamp(magnitude(divisor), 0, (1 << 26) - 1) << 4, 16)  # Q24
     if m.stable:
         gain = smaller(gain, (1 << WEIGHT_BITS) // m.dimensions)

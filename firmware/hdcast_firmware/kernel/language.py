@@ -181,7 +181,7 @@ def bit_length(value: int, most: int) -> int:
 
 def ratio(part: int, whole: int) -> int:
     """part / whole in Q6, from 0 to just under 16, by long division. `whole` is below 2**26."""
-    whole = clamp(whole, 1, (1 << 26) - 1) << 4
+    whole = clamp(whole, 1, (1 << 26) - 1) << 4  # 16 wholes: the 10 bits below are then Q6
     rest = smaller(larger(part, 0), whole)
     result = 0
     for _ in range(10):

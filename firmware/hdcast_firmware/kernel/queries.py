@@ -127,7 +127,7 @@ def surprise_at(m: Frame, reading: int) -> int:
         error = -error
         reach = prediction - m.low
     # A side that a floor or a ceiling has cut short would make the least step past it an alarm.
-    reach = clamp(larger(reach, (m.high - m.low) >> 3), 1, SPAN_MAX)
+    reach = clamp(larger(reach, (m.high - m.low) >> 3), 1, SPAN_MAX)  # an eighth of the width
     return sign * quotient(error, reach, SURPRISE_WHOLE_BITS, SURPRISE_BITS)
 
 

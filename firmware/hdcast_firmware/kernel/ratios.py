@@ -47,6 +47,7 @@ def coarse_bits(scaling: Scaling) -> int:
 def normalised(reading: int, scaling: Scaling) -> int:
     unit = scaling.unit >> coarse_bits(scaling)
     offset = (reading - scaling.origin) >> coarse_bits(scaling)
+    # The reciprocal has 15 more bits than the Q12 result.
     return clamp(offset, -REACH * unit, REACH * unit - 1) * ((ONE << 15) // unit) >> 15
 
 

@@ -90,10 +90,10 @@ def respond(m: RegHD) -> None:
         product = 0
         if confidence(m, model):
             product = binary_product(m, model) if m.binary_model else integer_product(m, model)
-        m.responses[model] = clamp(product >> 7, -RESPONSE_LIMIT, RESPONSE_LIMIT - 1)
+        m.responses[model] = clamp(product >> 7, -RESPONSE_LIMIT, RESPONSE_LIMIT - 1)  # Q19 to Q12
     blend = 0
     for model in range(m.models):
-        blend += m.responses[model] * confidence(m, model) >> 6
+        blend += m.responses[model] * confidence(m, model) >> 6  # Q24 to Q18
     m.response = clamp(shift_to_nearest(blend, ONE_BITS - 6), -RESPONSE_LIMIT, RESPONSE_LIMIT - 1)
 
 
@@ -155,7 +155,7 @@ def learn_target(m: RegHD, target: int) -> None:
     for model in range(m.models):
         share = confidence(m, model)
         if share:
-            update(m, model, shift_to_nearest(error * share, ONE_BITS) * m.gain >> 8)
+            update(m, model, shift_to_nearest(error * share, ONE_BITS) * m.gain >> 8)  # to Q4
     if m.models > 1:
         absorb(m)
 
@@ -168,12 +168,14 @@ def update(m: RegHD, model: int, stride: int) -> None:
     size = 0
     bits = to_bits(0)
     for dimension in range(m.dimensions):
+        # Q7 times Q4
         weight = shift_to_nearest(query(m, dimension) * stride, 11) + weights[dimension]
         weight = clamp(weight, -WEIGHT_LIMIT, WEIGHT_LIMIT - 1)
         weights[dimension] = weight
         if m.binary_model:
-            size += magnitude(weight) << 6 >> dimension_bits(m)
+            size += magnitude(weight) << 6 >> dimension_bits(m)  # Q18
             bits = pack_sign(m, copy, bits, dimension, weight)
     if m.binary_model:
+        # The Q12 factor divides by D, and gives the scale its format.
         mean = (size >> (6 + SCALE_BITS)) * ((4096 << dimension_bits(m)) // m.dimensions) >> 12
         m.weight_scales[model] = clamp(mean, 0, WEIGHT_LIMIT >> SCALE_BITS)

@@ -129,16 +129,16 @@ def follow(m: Frame, reading: int, move: int) -> None:
 def vote(m: Frame, move: int) -> int:
     """1 to zoom in, -1 to zoom out, or 0. The trained scale is hard to leave, easy to regain."""
     usual = m.usual_move[m.selected]
-    large = usual << 3
-    small = usual >> 4
+    large = usual << 3  # 8 times
+    small = usual >> 4  # a sixteenth
     away = m.zoom_in - m.zoom_out - m.home_zoom[m.selected]
     if away:
-        large = usual << 1
-        small = usual >> 1
+        large = usual << 1  # twice
+        small = usual >> 1  # half
         if away < 0:
-            small += usual >> 2
+            small += usual >> 2  # three quarters
         else:
-            large -= usual >> 1
+            large -= usual >> 1  # one and a half times
     strain = m.strain
     zoom = 0
     if move > large:
@@ -153,8 +153,9 @@ def vote(m: Frame, move: int) -> int:
         strain = smaller(strain + VOTE, 0)
     else:
         strain -= 1
+        # The wait grows by a quarter of the readings so far.
         if -strain >= smaller(m.least_wait + (m.readings_taken >> 2), m.most_wait):
-            strain -= strain >> 2
+            strain -= strain >> 2  # the next zoom waits a quarter as long
             if m.zoom_in < MOST_ZOOM_IN:
                 zoom = 1
     m.strain = clamp(strain, -STRAIN_LIMIT, STRAIN_LIMIT - 1)

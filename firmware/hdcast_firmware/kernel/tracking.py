@@ -78,7 +78,7 @@ def track_width(m: Frame, ahead: int, error: int) -> None:
     if error > (width >> WIDTH_BITS) + rounding(m):
         width += stride * ((1024 - m.miss_rate) >> 1) >> 3  # Q10 share to Q6: stride / 4, Q8
     else:
-        width -= stride * (m.miss_rate >> 1) >> 3
+        width -= stride * (m.miss_rate >> 1) >> 3  # Q10 share to Q6: stride / 4, Q8
     track.width = clamp(width, 0, WIDTH_MAX)
 
 
@@ -92,10 +92,12 @@ def track_error(m: Frame, ahead: int, reading: int, least: int) -> None:
     track_width(m, ahead, larger(error, least) if m.ticks_per_second else error)
     spread = track.spread
     error = clamp(error, 0, SPREAD_MAX >> SPREAD_BITS)
+    # A moving mean over 32 errors.
     track.spread = clamp(spread + (((error << SPREAD_BITS) - spread) >> 5), 0, SPREAD_MAX)
     if m.falls_back:
         trust = saving(reading - estimate(m, ahead, ahead), reading - past_reading(m, ahead))
         most = margin(m, ahead)
+        # Trust is slow to lose, at four margins, and quick to regain, at a quarter of one.
         trust = larger(smaller(trust + track.trust, most << 2), -(most >> 2))
         track.trust = clamp(trust, -SCORE_MAX, SCORE_MAX)
 
@@ -118,6 +120,6 @@ def score_stand_ins(m: Frame, error: int) -> None:
         if score < 0:
             error -= rolled
         error = clamp(error, LOWEST, LIMIT)
-        score += (saving(error, error + rolled) - score) >> 7
+        score += (saving(error, error + rolled) - score) >> 7  # a moving mean over 128 gaps
         m.rolling_gain = clamp(score, -SCORE_MAX, SCORE_MAX)
         m.rolled = 0

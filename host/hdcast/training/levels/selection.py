@@ -21,7 +21,7 @@ BINDING_COST, CHANNEL_COST = 250, 600
 RING_COST, FREE_RING = 6, 32  # a word; a long ring also delays learning after each restart
 TERM_PENALTY_SHARE = 0.05  # a term spans all examples, so it needs less shrinking than a node
 # What a useless feature seems to save, in squared errors. A node is the best of many splits.
-TERM_LUCK, NODE_LUCK = 1.0, 20.0
+TERM_FALSE_GAIN, NODE_FALSE_GAIN = 1.0, 20.0
 LEADING_TERMS = 10  # far ahead, nodes fit single events well enough to crowd out sound terms
 BLOCK = 4096
 
@@ -143,8 +143,8 @@ def choose_path(
     terms, horizons = len(pool.terms), len(importance)
     own = np.diag(moments.gram) / moments.count * SET_BIT_COST + DIMENSION_COST
     own[:terms] = TERM_COST
-    luck = np.where(np.arange(len(pool)) < terms, TERM_LUCK, NODE_LUCK)
-    luck /= 1 + np.log(horizons)  # luck at one horizon is seldom luck at the others
+    false_gain = np.where(np.arange(len(pool)) < terms, TERM_FALSE_GAIN, NODE_FALSE_GAIN)
+    false_gain /= 1 + np.log(horizons)  # it seldom shows at every horizon at once
     needs, upkeep = _upkeep(pool)
     left = np.diag(moments.gram) + pool.penalties(penalty)
     cross = moments.cross * np.sqrt(importance)
@@ -157,7 +157,7 @@ def choose_path(
         is_open[:terms] &= step - nodes < MAX_TERMS
         # An input serves many dimensions, so the first to need it bears only part of its cost.
         gains = np.einsum("ij,ij->i", cross, cross) / left
-        worth = np.maximum(gains - luck, gains * 1e-3) / (own + shared / 4)
+        worth = np.maximum(gains - false_gain, gains * 1e-3) / (own + shared / 4)
         if horizons > 1 and step < min(LEADING_TERMS, terms):
             worth[terms:] = -1
         best = step if step < first else int(np.where(is_open, worth, -1).argmax())
@@ -169,7 +169,7 @@ def choose_path(
         is_open[best] = False
         order.append(best)
         costs.append(own[best] + shared[best])
-        savings.append(max(gains[best] - NODE_LUCK, 0) / moments.count if best < terms else 0)
+        savings.append(max(gains[best] - NODE_FALSE_GAIN, 0) / moments.count if best < terms else 0)
         nodes += best >= terms
         if shared[best]:
             upkeep = upkeep * (1 - needs[best])
