@@ -4,41 +4,19 @@ import os
 import signal
 import subprocess
 import threading
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 from commands import PROGRAM, refusal, succeed
 from device_models import plain_model
+from emulating import emulate, shown
 from uf2_files import stand_in_firmware
 
 import hdcast
 import hdcast_boards
 from hdcast.deploy.pico import link, pull
 from hdcast.run.simulator import Simulator
-
-
-@contextmanager
-def emulate(firmware, *options):
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    command = [*PROGRAM, "emulate", "--firmware", firmware, *options]
-    with subprocess.Popen(command, text=True, bufsize=1, **pipes) as process:
-        watchdog = threading.Timer(900, process.kill)
-        watchdog.start()
-        try:
-            yield process, process.stdout.readline().strip()
-        finally:
-            watchdog.cancel()
-            process.kill()
-
-
-def shown(process, words):
-    for line in process.stderr:
-        print(line, end="")
-        if words in line:
-            return line
-    pytest.fail(f"the board never showed {words!r}")
 
 
 @pytest.fixture

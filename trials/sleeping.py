@@ -137,7 +137,7 @@ def wear(
         return Wear(*json.loads(subprocess.check_output(command, cwd=folder)))
 
 
-def _run_wakes(pico: Pico, count: int, before: Callable[[int], None]) -> dict[str, bytes]:
+def run_wakes(pico: Pico, count: int, before: Callable[[int], None]) -> dict[str, bytes]:
     """Call `before` ahead of each wake and after the last, and return the files at that time."""
     done, number = threading.Event(), 0
 
@@ -163,7 +163,7 @@ def _run_wakes(pico: Pico, count: int, before: Callable[[int], None]) -> dict[st
     return pico.files()
 
 
-def _stored(model: Model, files: Mapping[str, bytes]) -> Model:
+def stored(model: Model, files: Mapping[str, bytes]) -> Model:
     found = saved.latest(model, [saved.stem(model)], files)
     assert found is not None
     return found.model
@@ -190,7 +190,7 @@ def wake_costs(
             erases.append(0)
             flash._apply_command = count_erases
 
-        _run_wakes(pico, len(rows), before)
+        run_wakes(pico, len(rows), before)
         marks = np.reshape(pico.chip.marks, (len(rows), len(WAKE_PARTS) + 1))
     return np.diff(marks), np.array(erases[:-1])
 
@@ -224,7 +224,7 @@ def run_node(image: PathLike, wakes: int) -> NDArray[np.float64]:
         def before(number: int) -> None:
             pico.chip.rp2040.adc.channel_values[:2] = map(int, counts[:, min(number, wakes - 1)])
 
-        files = _run_wakes(pico, wakes, before)
+        files = run_wakes(pico, wakes, before)
         lines = re.findall(r"now .*", pico.uart.read_all().decode())
     printed = np.array([re.findall(r"-?\d+\.\d+", line) for line in lines], float)
     np.testing.assert_allclose(printed[:, :2], np.column_stack([celsius, percent]), atol=0.2)
@@ -235,5 +235,5 @@ def run_node(image: PathLike, wakes: int) -> NDArray[np.float64]:
         expected = [air.forecast(24)[-1], damp.forecast(24)[-1], air.chance(below=0)]
         np.testing.assert_allclose(row[2:], np.array(expected, float), atol=0.00501, rtol=0)
     for model, forecaster in zip(models.values(), (air, damp), strict=True):
-        np.testing.assert_array_equal(_stored(model, files).state, forecaster.model.state)
+        np.testing.assert_array_equal(stored(model, files).state, forecaster.model.state)
     return printed
