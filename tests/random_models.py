@@ -33,6 +33,11 @@ class Shape:
     seed: int = 0
     rhythm: Rhythm = Rhythm()  # noqa: RUF009 (immutable)
     outlook: Outlook = Outlook()  # noqa: RUF009
+    apart: bool = False  # each series has its own weights
+
+    @property
+    def sets(self):
+        return self.series if self.apart else 1
 
 
 def power_of_two(least):
@@ -71,7 +76,7 @@ def random_model(shape):
     terms.append({**signal(frame.CONSTANT), "low": -512, "high": 511, "shift": 0})
     level_sizes = [channel["size"] for channel in encoder["channels"]]
     outlook_constants, outlook_tables = outlook.parts(rhythm, shape.series)
-    far = len(outlook.steps[1:]) * outlook.has_hints
+    far, own = len(outlook.steps[1:]) * outlook.has_hints * shape.sets, near * shape.sets
     constants = {
         "forecasts": shape.forecasts,
         "horizon": horizon,
@@ -99,6 +104,8 @@ def random_model(shape):
         "term_bits": 10,
         "term_copies": 2,
         "bit_unit": 7,
+        "weight_sets": shape.sets,
+        "pooled_bits": (shape.series // shape.sets - 1).bit_length(),
         "follows_rhythm": rhythm.cycle > 1,
         "far_bits": 5,
         "far_unit": 30,
@@ -106,8 +113,8 @@ def random_model(shape):
         **outlook_constants,
         **encoder,
     }
-    term_weights = random.integers(-400, 400, (len(terms), near, 2)) // len(terms)
-    checks = np.bitwise_xor.reduce(term_weights[:, :, 0]) ^ random.integers(0, 2, near)
+    term_weights = random.integers(-400, 400, (len(terms), own, 2)) // len(terms)
+    checks = np.bitwise_xor.reduce(term_weights[:, :, 0]) ^ random.integers(0, 2, own)
     tables = {
         "guard": np.array([24, random.choice([16, frame.OPEN_GATE]), 3, 1, 2], np.int16),
         "usual_spread": random.integers(200, 2000, near, np.int32),
@@ -118,9 +125,9 @@ def random_model(shape):
         "trained_bounds": np.tile(np.int32([-600, 1500]), shape.series),
         "term_weights": term_weights.astype(np.int16).ravel(),
         "term_checks": checks.astype(np.int16),
-        "bit_weights": random.integers(-128, 128, near * 32 * encoder["words"], np.int8),
+        "bit_weights": random.integers(-128, 128, own * 32 * encoder["words"], np.int8),
         "learner": (np.c_[[200_000, 20, 3000]] // np.arange(1, near + 1)).astype("i4").ravel(),
-        "rhythm_weights": random.integers(0, 257, near * (rhythm.cycle > 1), np.int32),
+        "rhythm_weights": random.integers(0, 257, own * (rhythm.cycle > 1), np.int32),
         "far_term_weights": random.integers(-99, 99, far * len(terms), np.int16),
         "far_bit_weights": random.integers(-128, 128, far * 32 * encoder["words"], np.int8),
         **encoder_tables,
@@ -156,8 +163,9 @@ def random_encoder(random, shape, signals, ticks_per_second):
         for lag in sorted({0, ring["size"] - 1}):
             count = words if not bindings else random.integers(1, min(words, 8) + 1)
             mine = sorted(random.choice(words, count, replace=False).tolist())
-            bindings.append({"channel": index, "lag": lag, "rows_at": len(rows), "words": mine})
-            rows += (len(masks) + len(mine) * random.integers(0, 3, 32)).tolist()
+            rows_at = len(rows) // shape.sets
+            bindings.append({"channel": index, "lag": lag, "rows_at": rows_at, "words": mine})
+            rows += (len(masks) + len(mine) * random.integers(0, 3, 32 * shape.sets)).tolist()
             bits = random.integers(0, 2**32, (2, 3, len(mine)), np.uint32)
             masks += ((bits[0] | bits[1]) & used[mine]).ravel().tolist()
     return {"channels": channels, "bindings": bindings, "words": words}, {

@@ -33,17 +33,24 @@ class Levels:
         )
         self.finer = 2 ** max(2, int(np.ceil(np.log2(max(c.words, 1)))) - 4)
 
+    def _own(self, table, inner=1):
+        """The series' part of a table in which the sets take turns, `inner` entries at a time."""
+        sets = self.c.weight_sets
+        turn = np.arange(len(table)) // max(inner, 1) % sets
+        return table[turn == self.frame.s.selected[0] % sets]
+
     def predict(self):
         frame, c, s = self.frame, self.c, self.frame.s
         usual_moves = 0
         if c.follows_rhythm:
-            usual_moves = rounded(frame.usual_moves(np.arange(c.near)) * c.rhythm_weights, 8)
+            shares = self._own(c.rhythm_weights)
+            usual_moves = rounded(frame.usual_moves(np.arange(c.near)) * shares, 8)
         frame.made(s.queries, 0)[:] = self._encode()
         signals = np.array([frame.signal(term) for term in c.terms], np.int64)
         values = clip(signals, self.low, self.high)
         frame.made(s.features, 0)[:] = values // 2**self.shift
         linear = rounded(values @ self._term_weights(), c.term_bits)
-        bits = self._by_horizon(c.bit_weights)[:, self._active(0)].sum(axis=1)
+        bits = self._by_horizon(self._own(c.bit_weights))[:, self._active(0)].sum(axis=1)
         bits = rounded(bits * c.bit_unit, 6)
         trained, corrections = frame.made(s.sums.trained, 0), frame.made(s.sums.correction, 0)
         trained[:] = saturate(linear + bits + usual_moves, 26)
@@ -58,7 +65,8 @@ class Levels:
         error = trained_error - frame.made(s.sums.correction, ahead)[ahead]
         start_variance, steady_noise, drift_noise = c.learner.reshape(3, -1)[:, ahead]
         margin = frame.margin(ahead)
-        lead = min(s.merits.lead[ahead] + squares_saved(error, trained_error), margin)
+        gained = rounded(squares_saved(error, trained_error), c.pooled_bits)
+        lead = min(s.merits.lead[ahead] + gained, margin)
         if lead < -margin:
             s.merits.lead[ahead] = s.merits.benefit[ahead] = 0
             for cells in (s.term_cells, s.bit_cells):
@@ -67,8 +75,11 @@ class Levels:
             return
         s.merits.lead[ahead] = clip(lead, -SCORE_MAX, SCORE_MAX)
         saved = saturate(abs(trained_error) - abs(error), 20)
-        benefit = s.merits.benefit[ahead] = (63 * s.merits.benefit[ahead] + 16 * saved) // 64
-        noise = drift_noise if benefit > s.tracks.spread[ahead] // 8 else steady_noise
+        unit, benefit = min(2**c.pooled_bits, 32), s.merits.benefit[ahead]
+        benefit += rounded((16 * unit * saved - benefit) // 64, c.pooled_bits)
+        s.merits.benefit[ahead] = clip(benefit, -(2**24) * unit, 2**24 * unit - 1)
+        spread = (c.usual_spread if c.pooled_bits else s.tracks.spread)[ahead]
+        noise = drift_noise if benefit // unit > spread // 8 else steady_noise
         if c.near > 1 or c.series_count > 1:
             error = trained_error - self._weigh(ahead, ahead)
         bound = 8 * (frame.usual_error(ahead) + 1)
@@ -76,10 +87,11 @@ class Levels:
 
     def _term_weights(self):
         c = self.c
-        first, *spare = c.term_weights.reshape(len(c.terms), -1, c.term_copies).transpose(2, 0, 1)
+        weights = self._own(c.term_weights, c.term_copies)
+        first, *spare = weights.reshape(len(c.terms), -1, c.term_copies).transpose(2, 0, 1)
         if not spare:
             return first
-        return np.where(np.bitwise_xor.reduce(first) == c.term_checks, first, spare[0])
+        return np.where(np.bitwise_xor.reduce(first) == self._own(c.term_checks), first, spare[0])
 
     def _filter(self, ahead, error, noise):
         s = self.frame.s
@@ -87,7 +99,7 @@ class Levels:
         term_pulls = features * self._by_horizon(s.term_cells.variance)[ahead] // 2**14
         bit_pulls = self._by_horizon(s.bit_cells.variance)[ahead, active] // 2**8
         inverse = reciprocal(2**14 + rounded(term_pulls @ features, 8) + s.bit_variance[0] // 64)
-        stride = rounded(error * inverse, 14)
+        stride = rounded(error * inverse, 14 + self.c.pooled_bits)
         for cells, which, pulls, own_stride in (
             (s.term_cells, slice(None), term_pulls, stride),
             (s.bit_cells, active, bit_pulls, saturate(stride * self.finer, 18)),
@@ -101,8 +113,11 @@ class Levels:
     def _hint(self):
         c, s = self.c, self.frame.s
         far_terms, far_bits = (
-            table.reshape(c.anchors - 1, len(table) // (c.anchors - 1))
-            for table in (c.far_term_weights, c.far_bit_weights)
+            self._own(table, count).reshape(c.anchors - 1, count)
+            for table, count in (
+                (c.far_term_weights, len(c.terms)),
+                (c.far_bit_weights, 32 * c.words),
+            )
         )
         linear = far_terms @ self.frame.made(s.features, 0) // 2**c.far_bits
         bits = far_bits[:, self._active(0)].sum(axis=1) * c.far_unit // 64
@@ -116,7 +131,7 @@ class Levels:
         query = np.full(c.words, -1, np.int64)
         for binding in c.bindings:
             level = s.levels[frame.at(c.channels[binding.channel], binding.lag)]
-            row = c.rows[binding.rows_at + level]
+            row = self._own(c.rows)[binding.rows_at + level]
             query[list(binding.words)] &= c.masks[row : row + len(binding.words)]
         return query.astype(np.int32)
 

@@ -45,11 +45,13 @@ SHAPES = {
     "regress": Shape(dimensions=45, inputs=5, forecasts=False),
     "day-ahead": timed(4 * 3600, uses_week=True, dimensions=40, outlook=looking(9, True)),
     "fine-slots": timed(60, dimensions=0, series=9, inputs=1, seed=1, outlook=looking(67)),
+    "apart": timed(4 * 3600, dimensions=40, series=3, apart=True, outlook=looking(3, True)),
     "largest": Shape(dimensions=4096, window=64, horizon=2),
 }
 # These differ only in code that the shapes above take to every target.
 RHYTHMS = {
     "near-steps": timed(4 * 3600, dimensions=8, horizon=3),
+    "near-apart": timed(4 * 3600, dimensions=8, horizon=2, series=2, apart=True),
     "kept-far": timed(600, dimensions=0, averages=True, outlook=looking(90)),
     "shared-week": timed(600, dimensions=0, series=2, outlook=looking(1)),
     "daily": timed(86_400, dimensions=0, averages=True, outlook=looking(3)),

@@ -15,7 +15,7 @@ from hdcast.model import modelfile
 from hdcast.progress import silent
 from hdcast.training import Settings, train
 from hdcast.training.dataset import prepare
-from hdcast.training.levels import default
+from hdcast.training.levels import drafts
 from trials.samples import predictions, rmse, series_log, table_log
 
 PICO = hdcast_boards.load("pico")
@@ -60,9 +60,11 @@ def test_the_encoder_learns_what_a_linear_term_cannot():
 
 def test_quantizing_changes_forecasts_by_little():
     log, chosen = series_log((wave(3000) ** 3 + wave(3000, seed=1))[:, None]), Settings()
-    draft = default.draft(prepare(log, chosen), chosen, silent)
-    model, examples = draft.model(60), draft.examples
-    exact = examples.predict(draft.fit.recipe(60))[:, 0] + examples.history.values[examples.steps]
+    draft = drafts.draft(prepare(log, chosen), chosen, silent)
+    model, examples = draft.model((60,)), draft.parts[0].examples
+    exact = (
+        examples.predict(draft.fits[0].recipe(60))[:, 0] + examples.history.values[examples.steps]
+    )
     integer = model.to_fixed(predictions(model, log))[examples.data.entry[examples.steps + 1]]
     assert model.program.shape.words
     assert np.abs(integer - exact).max() <= 8  # of about 8,000 in a large move

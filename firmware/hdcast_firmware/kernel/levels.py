@@ -3,6 +3,9 @@
 The trained weights are tables and never change. The filter learns corrections to them, which
 count only while they help and are dropped once they clearly hurt.
 
+A few unlike series each have their own masks, weights and corrections. Otherwise series share
+them, and as they often share their surprises too, a round of readings counts as only a few.
+
 No flipped bit in a weight does lasting harm. A dimension's trained weight fills a narrow type, so
 a flip cannot make it larger than the largest. The terms' are checked, and have a spare copy. A
 correction fills the top of its word, so every pattern of bits is one that the proof covers.
@@ -51,6 +54,7 @@ VARIANCE_BITS = 24  # variances are Q24 multiples of the measurement noise
 VARIANCE_MAX = (1 << 20) - 1
 RHYTHM_BITS = 8  # of `rhythm_weights`
 OFFSET_LIMIT = 1 << 25
+MOST_FINER_BENEFIT = 5  # bits that `benefit` has room for beyond Q4
 
 # Rows of the table `learner`, which has a column for each horizon. All are Q24 variances.
 START_VARIANCE, STEADY_NOISE, DRIFT_NOISE = range(3)
@@ -89,6 +93,8 @@ class Levels(Outlook, Protocol):
     channels: Sequence[Channel]
     bindings: Sequence[Binding]
     words: int
+    weight_sets: int  # 1, or one for each series: see `own`
+    pooled_bits: int  # a reading counts for 2**-pooled_bits of one, where series share corrections
     follows_rhythm: bool
     far_bits: int  # the fractional bits of `far_term_weights`
     far_unit: int  # a step of `far_bit_weights`, in Q6 readings
@@ -96,7 +102,7 @@ class Levels(Outlook, Protocol):
     rhythm_weights: Array  # by near step: how much of the rhythm's change to expect, Q8
     far_term_weights: Array  # by anchor after the first, then by term's feature
     far_bit_weights: Array
-    term_weights: Array  # by term, then by horizon, then by copy
+    term_weights: Array  # by term, then by horizon, then by set, then by copy
     term_checks: Array  # by horizon, if there are spares: the XOR of the terms' weights
     bit_weights: Array
     thresholds: Array
@@ -124,23 +130,35 @@ def finer_bits(words: int) -> int:
     return max((max(words, 1) - 1).bit_length() - 4, 2)
 
 
+def finer_benefit(m: Levels) -> int:
+    """A mean over more readings needs more fractional bits."""
+    return min(m.pooled_bits, MOST_FINER_BENEFIT)
+
+
+def own(m: Levels, index: int) -> int:
+    """Where the series' entry is, in a table whose entries come in turn for each weight set."""
+    return index * m.weight_sets + m.selected if m.weight_sets > 1 else index
+
+
 def fields(m: Levels) -> list[Field]:
+    apart = m.weight_sets > 1
+
     def cells(name: str, count: int) -> Field:
         lanes = (Lane("weight", INT_MIN, INT_MAX), Lane("variance", 0, VARIANCE_MAX))
-        return Field(
-            name, lanes, "corrections, Q17 or finer, and their variances, Q24", m.near * count
-        )
+        meaning = "corrections, Q17 or finer, and their variances, Q24"
+        return Field(name, lanes, meaning, m.near * count, per_series=apart)
 
     offset = ints(-OFFSET_LIMIT, OFFSET_LIMIT - 1)
     sums = tuple(offset[0]._replace(name=name) for name in ("trained", "correction"))
-    merit = (Lane("lead", -SCORE_MAX, SCORE_MAX), Lane("benefit", -(1 << 24), (1 << 24) - 1))
+    most = 1 << (24 + finer_benefit(m))
+    merit = (Lane("lead", -SCORE_MAX, SCORE_MAX), Lane("benefit", -most, most - 1))
     feature = ints(-FEATURE_MAX - 1, FEATURE_MAX)
     level = ints(0, max(((1 << channel.depth) - 1 for channel in m.channels), default=0))
     levels = sum(channel.size for channel in m.channels)
     return [
         Field("correction", offset, "the corrections' sum for the query last weighed"),
         Field("bit_variance", ints(0, (1 << 28) - 1), "its set bits' variances, Q20"),
-        Field("merits", merit, "by horizon: what the corrections save", m.near),
+        Field("merits", merit, "by horizon: what the corrections save", m.near, per_series=apart),
         Field("sums", sums, "each forecast's two parts", m.pending * m.near, per_series=True),
         Field("features", feature, "the terms, Q6", m.pending * len(m.terms), per_series=True),
         Field("queries", PACKED, "the hypervectors", m.pending * m.words, per_series=True),
@@ -161,11 +179,12 @@ def predict(m: Levels) -> None:
         weights = sound_weights(m, ahead)
         linear = 1 << m.term_bits >> 1
         for index, value in enumerate(values):
-            linear += value * weights[index * m.near * m.term_copies]
+            linear += value * weights[index * term_stride(m)]
         bits = weigh(m, ahead, 0)
         trained = (linear >> m.term_bits) + shift_to_nearest(bits * m.bit_unit, WEIGHT_BITS)
         if m.follows_rhythm:
-            trained += shift_to_nearest(usual_move(m, ahead) * m.rhythm_weights[ahead], RHYTHM_BITS)
+            share = m.rhythm_weights[own(m, ahead)]
+            trained += shift_to_nearest(usual_move(m, ahead) * share, RHYTHM_BITS)
         trained = clamp(trained, -OFFSET_LIMIT, OFFSET_LIMIT - 1)
         sums = m.sums[place(m, m.pending, 0) * m.near + ahead]
         sums.trained = trained
@@ -182,27 +201,31 @@ def set_hints(m: Levels) -> None:
     features = features_at(m, 0)
     query = query_at(m, 0)
     for far in range(m.anchors - 1):
-        weights = m.far_term_weights[far * len(m.terms) :]
+        weights = m.far_term_weights[own(m, far) * len(m.terms) :]
         linear = 0
         for index in range(len(m.terms)):
             linear += features[index] * weights[index]
         bits = 0
         for word in range(m.words):
-            first = (far * m.words + word) * 32
+            first = (own(m, far) * m.words + word) * 32
             for bit in set_bits(query[word]):
                 bits += m.far_bit_weights[first + bit]
         m.hints[far + 1] = swing((linear >> m.far_bits) + (bits * m.far_unit >> WEIGHT_BITS))
 
 
+def term_stride(m: Levels) -> int:
+    return m.near * m.weight_sets * m.term_copies
+
+
 def sound_weights(m: Levels, ahead: int) -> Array:
     """The terms' trained weights or, if a bit of them has flipped, their spares."""
-    first = ahead * m.term_copies
+    first = own(m, ahead) * m.term_copies
     weights = m.term_weights[first:]
     copy = 0
     if m.term_copies > 1:
-        damage = m.term_checks[ahead]
+        damage = m.term_checks[own(m, ahead)]
         for index in unrolled(len(m.terms)):
-            damage ^= weights[index * m.near * m.term_copies]
+            damage ^= weights[index * term_stride(m)]
         if damage:
             copy = 1
     return weights[copy:]
@@ -228,7 +251,7 @@ def level_of(m: Levels, channel: Channel, value: int) -> int:
 
 def mask_row(m: Levels, binding: Binding) -> Array:
     level = recall(m, m.levels, m.channels[binding.channel], binding.lag)
-    return m.masks[m.rows[level + binding.rows_at] :]
+    return m.masks[m.rows[own(m, level + binding.rows_at)] :]
 
 
 def encode(m: Levels, newest: int) -> None:
@@ -265,7 +288,7 @@ def weigh(m: Levels, ahead: int, lag: int) -> int:
         first = (ahead * m.words + word) * 32
         for bit in set_bits(query[word]):
             dimension = first + bit
-            trained += m.bit_weights[dimension]
+            trained += m.bit_weights[own(m, dimension)]
             cell = m.bit_cells[dimension]
             correction += cell.weight >> (CORRECTION_BITS + finer_bits(m.words) - WEIGHT_BITS)
             variance += cell.variance >> 4
@@ -282,7 +305,7 @@ def learn(m: Levels, ahead: int, reading: int) -> None:
     error = trained_error - sums.correction
     merit = m.merits[ahead]
     most = margin(m, ahead)
-    lead = smaller(saving(error, trained_error) + merit.lead, most)
+    lead = smaller(pooled(m, saving(error, trained_error)) + merit.lead, most)
     if lead < -most:
         forget(m, ahead)
         return
@@ -290,18 +313,25 @@ def learn(m: Levels, ahead: int, reading: int) -> None:
     # Corrections that take much off the error mean that the world has moved: keep moving with it.
     saved = clamp(magnitude(trained_error) - magnitude(error), -(1 << 19), (1 << 19) - 1)
     benefit = merit.benefit
-    benefit += ((saved << SPREAD_BITS) - benefit) >> 6
-    merit.benefit = clamp(benefit, -(1 << 24), (1 << 24) - 1)
+    finer = finer_benefit(m)
+    benefit += pooled(m, ((saved << (SPREAD_BITS + finer)) - benefit) >> 6)
+    merit.benefit = clamp(benefit, -(1 << (24 + finer)), (1 << (24 + finer)) - 1)
     noise = m.learner[STEADY_NOISE * m.near + ahead]
-    if benefit > m.tracks[ahead].spread >> 3:
+    # A mean over many series is held against their usual error, and not that of a calm one.
+    spread = m.usual_spread[ahead] if m.pooled_bits else m.tracks[ahead].spread
+    if benefit >> finer > spread >> 3:
         noise = m.learner[DRIFT_NOISE * m.near + ahead]
     if m.near > 1 or m.series_count > 1:
-        weigh(m, ahead, ahead)  # other updates have moved the weights since the forecast
+        weigh(m, ahead, ahead)  # other queries have been weighed, and learned from, since
         error = trained_error - m.correction
     # One wild reading moves the weights no more than eight usual errors would.
     bound = usual_error(m, ahead) * 8 + 8
     error = clamp(larger(smaller(error, bound), -bound), -ERROR_MAX - 1, ERROR_MAX)
     kalman_update(m, ahead, error, noise)
+
+
+def pooled(m: Levels, evidence: int) -> int:
+    return shift_to_nearest(evidence, m.pooled_bits) if m.pooled_bits else evidence
 
 
 def kalman_update(m: Levels, ahead: int, error: int, noise: int) -> None:
@@ -313,7 +343,7 @@ def kalman_update(m: Levels, ahead: int, error: int, noise: int) -> None:
         feature = features[index]
         uncertainty += (feature * cells[index].variance >> 14) * feature
     inverse = reciprocal((uncertainty >> 8) + (m.bit_variance >> 6))
-    stride = shift_to_nearest(error * inverse, 14)
+    stride = shift_to_nearest(error * inverse, 14 + m.pooled_bits)
     for index in range(len(m.terms)):
         term = cells[index]
         pull = features[index] * term.variance >> 14

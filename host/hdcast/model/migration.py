@@ -88,7 +88,7 @@ def _levels_from_1(old: Stored) -> None:
     old.rename("contests.relief", "contests.benefit")
     old.rename("contests", "merits")
     old.state["merits.lead"] = old.state["merits.lead"].clip(-frame.SCORE_MAX, frame.SCORE_MAX)
-    old.constants.update(term_copies=1, bit_unit=1)
+    old.constants.update(term_copies=1, bit_unit=1, weight_sets=1, pooled_bits=0)
     _rhythm_from_1(old)
     # Corrections were Q6, in the low bits of their words.
     old.state["term_cells.weight"] <<= 11

@@ -59,6 +59,10 @@ class Examples:
     def take(self, selection: Any) -> "Examples":
         return dataclasses.replace(self, steps=self.steps[selection])
 
+    @property
+    def series(self) -> NDArray[np.int32]:
+        return self.data.rows[self.data.entry[self.steps], frame.SERIES_AT]
+
     def _back(self, steps: NDArray[np.intp], lag: int) -> NDArray[np.intp]:
         return steps - np.minimum(lag, self.history.age[steps] - 1) if lag else steps
 

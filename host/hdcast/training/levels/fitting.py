@@ -90,6 +90,10 @@ class Fit:
     penalties: Floats  # size by horizon: the one that gave it
     least_size: int
 
+    @property
+    def held_out(self) -> list[Examples]:
+        return [trial.held_out for trial in self.trials if trial.held_out]
+
     def best_size(self, allowed: int, tolerance: float) -> int:
         """The smallest size up to `allowed` whose loss is within `tolerance` of the best."""
         losses = self.losses[: allowed + 1]
@@ -118,12 +122,11 @@ class Fit:
 
     def far_ratio(self, size: int) -> float:
         """The share that is left of the outlook's squared error at far anchors, held out."""
-        held_out = [trial.held_out for trial in self.trials if trial.held_out]
-        before = (np.vstack([each.targets() for each in held_out]) ** 2).sum(0) + 1
+        before = (np.vstack([each.targets() for each in self.held_out]) ** 2).sum(0) + 1
         return float(((self.held_out_errors(size) ** 2).sum(0) / before)[1:].mean())
 
     def error_ratio(self, size: int) -> float:
-        changes = np.vstack([trial.held_out.changes() for trial in self.trials if trial.held_out])
+        changes = np.vstack([each.changes() for each in self.held_out])
         errors = self.held_out_errors(size)
         return float(np.sqrt(((errors**2).sum() + 1) / ((changes**2).sum() + 1)))
 

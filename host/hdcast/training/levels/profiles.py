@@ -95,14 +95,19 @@ def _weigh(examples: Examples, usual: UsualReadings, season: int) -> tuple[Float
     return np.clip(weights, 0, 1), left if is_useful else np.inf
 
 
-def with_profile(examples: Examples) -> Examples:
+def with_profile(examples: Examples, needs_week: bool = False) -> Examples:
     """The examples with the rhythm that explains them best, if any does, and with what the
-    outlook forecasts by itself. A rhythm that nothing uses is left out of the blueprint."""
+    outlook forecasts by itself. A rhythm that nothing uses is left out of the blueprint.
+
+    `needs_week` leaves only the weekly rhythm to try, since another series has chosen it.
+    """
     data, history = examples.data, examples.history
     blueprint = data.blueprint
     rhythm, length = blueprint.rhythm, data.present.sum() / len(blueprint.scales)
     seasons = {False: rhythm.cycle} | ({True: rhythm.season} if rhythm.week_slots else {})
     seasons = {week: slots for week, slots in seasons.items() if slots <= length / LEAST_SEASONS}
+    if needs_week:
+        seasons.pop(False, None)
     if not (rhythm.is_aligned and data.lags) or candidates.wanders(examples, Signal(TARGET)):
         seasons = {}
     if seasons or blueprint.outlook.has_hints:

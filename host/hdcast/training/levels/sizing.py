@@ -1,6 +1,6 @@
 """How far along its path of features a model goes: by validation, within a budget."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -14,9 +14,10 @@ from hdcast.training import room
 from hdcast.training.levels.fitting import Fit
 from hdcast.training.settings import Settings
 
-Builder = Callable[[int], Model]  # the model of a size
+Sizes = tuple[int, ...]  # one for all series, or one for each
+Builder = Callable[[Sizes], Model]
 
-USUAL_COST = {"forecast": 24_000, "regress": 100_000}  # with no budget, as `selection` counts it
+USUAL_COST = {"forecast": 22_500, "regress": 100_000}  # with no budget, as `selection` counts it
 TOLERANCE = 0.0001  # of squared error: what a smaller model may give away
 FULL_ENOUGH = 0.985  # of a budget
 MOST_PROBES = 8
@@ -34,46 +35,67 @@ def _usage(model: Model, settings: Settings) -> tuple[float, str]:
     return max(shares)
 
 
-def _within_budget(fit: Fit, build: Builder, settings: Settings) -> int:
-    usage = cache(lambda size: _usage(build(size), settings))
-    if usage(0)[0] > 1:
+def _cut(sizes: Sizes, most: int) -> Sizes:
+    return tuple(min(size, most) for size in sizes)
+
+
+def _best_within(fits: Sequence[Fit], sizes: Sizes, tolerance: float) -> Sizes:
+    return tuple(fit.best_size(size, tolerance) for fit, size in zip(fits, sizes, strict=True))
+
+
+def _within_budget(fits: Sequence[Fit], build: Builder, settings: Settings) -> Sizes:
+    wanted = tuple(fit.best_size(len(fit.losses), 0) for fit in fits)
+    measured = cache(lambda sizes: _usage(build(sizes), settings))
+
+    def usage(most: int) -> float:
+        return measured(_cut(wanted, most))[0]
+
+    if usage(0) > 1:
         raise HdcastError(
-            f"the smallest model needs {usage(0)[1]} as {settings.form}; raise the budget, "
-            "shorten --horizon, or budget for another --form"
+            f"the smallest model needs {measured(_cut(wanted, 0))[1]} as {settings.form}; "
+            "raise the budget, shorten --horizon, or budget for another --form"
         )
-    costs = np.append(0, fit.final.path.costs)
-    fitting, too_large = 0, fit.best_size(len(costs), 0)
-    if usage(too_large)[0] <= 1:
-        return too_large
+    fitting, too_large = 0, max(wanted)
+    costs = np.append(0, fits[wanted.index(too_large)].final.path.costs)
+    if usage(too_large) <= 1:
+        return wanted
     # Each probe compiles a kernel, so the estimated costs say where to look.
     for _ in range(MOST_PROBES):
         ends = [fitting, too_large]
-        shares = [usage(end)[0] for end in ends]
+        shares = [usage(end) for end in ends]
         if too_large - fitting < 2 or shares[0] > FULL_ENOUGH:
             break
         aim = np.interp((1 + FULL_ENOUGH) / 2, shares, costs[ends])
         probe = int(np.clip(np.searchsorted(costs, aim), fitting + 1, too_large - 1))
-        fitting, too_large = (probe, too_large) if usage(probe)[0] <= 1 else (fitting, probe)
-    best = fit.best_size(fitting, 0)
-    return best if usage(best)[0] <= 1 else fitting
+        fitting, too_large = (probe, too_large) if usage(probe) <= 1 else (fitting, probe)
+    best = _best_within(fits, _cut(wanted, fitting), 0)
+    return best if measured(best)[0] <= 1 else _cut(wanted, fitting)
 
 
-def _within_memory(fit: Fit, build: Builder, size: int, settings: Settings) -> int:
-    if not room.shortfall(build(size), settings):
-        return size
-    largest = room.largest_that_fits(range(size), build, settings)
-    if largest is None:
-        return size
-    best = fit.best_size(largest, TOLERANCE)
-    return largest if room.shortfall(build(best), settings) else best
+def _within_memory(fits: Sequence[Fit], build: Builder, sizes: Sizes, settings: Settings) -> Sizes:
+    if not room.shortfall(build(sizes), settings):
+        return sizes
+    most = room.largest_that_fits(range(max(sizes)), lambda n: build(_cut(sizes, n)), settings)
+    if most is None:
+        return sizes
+    best = _best_within(fits, _cut(sizes, most), TOLERANCE)
+    return _cut(sizes, most) if room.shortfall(build(best), settings) else best
 
 
-def chosen_size(fit: Fit, build: Builder, settings: Settings, progress: Progress) -> int:
-    if settings.max_cycles or settings.max_ram:
-        progress("measuring sizes against the budget")
-        return _within_budget(fit, build, settings)
+def usual_size(fit: Fit, settings: Settings) -> int:
+    """The size with no budget, on a board with ample room."""
     path = fit.final.path
     best = fit.best_size(int(np.searchsorted(path.costs, USUAL_COST[settings.task])), TOLERANCE)
     if settings.dimensions is None:
-        return _within_memory(fit, build, best, settings)
+        return best
     return int(np.flatnonzero(path.order >= len(path.pool.terms)).max(initial=best - 1)) + 1
+
+
+def chosen_sizes(
+    fits: Sequence[Fit], build: Builder, settings: Settings, progress: Progress
+) -> Sizes:
+    if settings.max_cycles or settings.max_ram:
+        progress("measuring sizes against the budget")
+        return _within_budget(fits, build, settings)
+    sizes = tuple(usual_size(fit, settings) for fit in fits)
+    return _within_memory(fits, build, sizes, settings) if settings.dimensions is None else sizes
