@@ -84,8 +84,10 @@ def _within_memory(fits: Sequence[Fit], build: Builder, sizes: Sizes, settings: 
 
 def usual_size(fit: Fit, settings: Settings) -> int:
     """The size with no budget, on a board with ample room."""
-    path = fit.final.path
-    best = fit.best_size(int(np.searchsorted(path.costs, USUAL_COST[settings.task])), TOLERANCE)
+    path, outlook = fit.final.path, fit.held_out[0].data.blueprint.outlook
+    # An outlook takes its share of the board, and with hints each feature serves every anchor.
+    most = USUAL_COST[settings.task] / (4 if outlook.has_hints else 2 if outlook.steps else 1)
+    best = fit.best_size(int(np.searchsorted(path.costs, most)), TOLERANCE)
     if settings.dimensions is None:
         return best
     return int(np.flatnonzero(path.order >= len(path.pool.terms)).max(initial=best - 1)) + 1
