@@ -109,6 +109,7 @@ class Cycles:
         state, (row,), spent = self._settled.copy(), self._next_rows(1), []
         for name in ("clock", "stamp", "unsure"):
             self._model.program.view(state, name)[:] = 0
+        row[-1] = MISSING  # a reading teaches less after a gap, which would hide the gap's cost
         for periods in (1, 1 + skipped):
             row[TIME_AT] = periods * self._shape.period % TIME_WRAP
             spent.append(self._counted(state, row).cycles)
