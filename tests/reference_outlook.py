@@ -157,13 +157,13 @@ class WithOutlook(WithRhythm):
         s, tally = self.s, Record(self.s.tallies, anchor)
         lanes = s.anchor_weights.weight, s.anchor_weights.pull, s.gram
         weights, pulls, pairs = (each.reshape(self.c.anchors, -1)[anchor] for each in lanes)
-        pulls[:] = saturate(pulls + features * error // 16, 30)
+        pulls[:] = saturate(pulls + rounded(features * error, 4), 30)
         pairs[:] = saturate(pairs + rounded(np.outer(features, features)[LOWER], 4), 30)
         gram = np.zeros((TERMS, TERMS), np.int64)
         gram[LOWER] = gram.T[LOWER] = pairs
         for _ in range(TURNS):
             turn = tally.turn = (tally.turn + 1) % TERMS
-            divisors = 2 ** np.arange(1, 13)
+            divisors = 2 ** np.arange(1, 11)
             paid = divisors[3 * abs(pulls[turn]) // 2 > (gram[turn, turn] + RIDGE) // divisors]
             way = -1 if pulls[turn] < 0 else 1
             if len(paid):
@@ -171,7 +171,7 @@ class WithOutlook(WithRhythm):
                 if -WEIGHT_LIMIT <= weight < WEIGHT_LIMIT:
                     weights[turn] = weight * 2**16
                     pulls[turn] = saturate(pulls[turn] - RIDGE // paid[0] * way, 30)
-                    pulls[:] = saturate(pulls - gram[turn] // paid[0] * way, 30)
+                    pulls[:] = saturate(pulls - (gram[turn] + paid[0] // 2) // paid[0] * way, 30)
         rows = tally.rows = tally.rows + 1
         if rows >= (FEWEST_ROWS if s.posts.lead[anchor] < -BAD_LOSS else MOST_ROWS):
             tally.rows, pairs[:], pulls[:] = rows // 2, pairs // 2, pulls // 2

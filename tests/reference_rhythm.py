@@ -151,7 +151,7 @@ class WithRhythm(Reference):
         carried = now.trend
         now.pace = towards(now.pace, 256 * move, gear)
         now.stir = towards(now.stir, 256 * abs(move), gear)
-        is_one_way = abs(now.pace) > now.stir - now.stir // 4 and gear > c.cycle_bits
+        is_one_way = abs(now.pace) > now.stir - now.stir // 4 > 0 and gear > c.cycle_bits
         if is_one_way:
             carried += self._watch_flow(now.pace // 256, move)
         now.has_stopped *= is_one_way

@@ -15,7 +15,7 @@ from hdcast.errors import HdcastError
 from hdcast.run.emulator.bare import BareKernel, emulate
 from hdcast.run.emulator.linking import KERNEL_AT, Linked
 from hdcast_firmware.kernel.frame import INPUTS_AT, MISSING, TIME_AT
-from trials import on_firmware
+from trials import on_firmware, soak
 from trials.samples import weather
 
 PICO = hdcast_boards.load("pico")
@@ -82,6 +82,11 @@ def test_costs_are_ordered_as_they_must_be():
     learning, frozen = (footprint.cycles(MODEL, "c", frozen=frozen) for frozen in (False, True))
     assert frozen.mean < learning.mean < learning.worst
     assert 0 < learning.skipped_period < learning.mean
+
+
+def test_each_period_of_a_gap_costs_a_day_ahead_model_cycles():
+    step = footprint.cycles(soak.trained("day"), "c")
+    assert 0 < step.skipped_period < step.mean
 
 
 def test_the_flash_of_c_holds_the_start_of_the_state_only_as_its_patterns():

@@ -18,9 +18,21 @@ def test_a_learner_recovers_from_abuse_and_still_learns(learner, abuse):
     assert outcome.passed, outcome
 
 
+def test_a_stuck_sensor_brings_the_rhythm_and_the_outlook_to_rest():
+    model, states = soak.trained("day"), []
+    simulator = Simulator(model)
+    for rows in soak.abusive_rows(model, "constant", STEPS):
+        simulator.watch(rows, [])
+        states.append(simulator.state())
+    for lane in (("anchor_weights", "weight"), ("rhythm", "level")):
+        earlier, later = (model.program.view(state, *lane) for state in states[-2:])
+        assert np.array_equal(earlier, later), lane
+
+
 @pytest.mark.parametrize("form", ["viper", "native", "c"])
-def test_arm_code_stays_identical_under_abuse(form):
-    assert soak.identical_arm_steps(soak.trained("default"), form, 2500) == 2500
+@pytest.mark.parametrize(("learner", "steps"), [("default", 2500), ("day", 750), ("cold day", 750)])
+def test_arm_code_stays_identical_under_abuse(learner, steps, form):
+    assert soak.identical_arm_steps(soak.trained(learner), form, steps) == steps
 
 
 @pytest.mark.parametrize("told_every", [1, 2000], ids=["given time", "own clock"])

@@ -1,11 +1,11 @@
 """Abuse each learner for a long time, then see whether it recovers and still learns."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hdcast import training
@@ -13,7 +13,7 @@ from hdcast.model import Model
 from hdcast.run.emulator.bare import Words, emulate
 from hdcast.run.emulator.unicorn_machine import UnicornMachine
 from hdcast.run.simulator import Simulator
-from hdcast_firmware.kernel.frame import FROZEN_AT, MISSING, PREDICTION, TIME_AT
+from hdcast_firmware.kernel.frame import FORECAST, FROZEN_AT, MISSING, PREDICTION, TIME_AT
 from hdcast_firmware.kernel.language import INT_MAX, INT_MIN
 from trials.samples import rmse, weather
 
@@ -21,6 +21,8 @@ Steps = NDArray[np.int64]
 
 RECOVERY = 2000  # good readings allowed for recovering, and as many again are scored
 TOLERANCE = 1.1
+INTERVAL_TOLERANCE = 1.2
+COVERAGE = training.Settings.coverage
 _CHUNK = 250_000
 
 # The presets are kept small, so that 100 million of their steps take minutes. The default model
@@ -29,7 +31,10 @@ LEARNERS: dict[str, dict[str, Any]] = {
     "default": {"dimensions": 128},
     "reghd": {"preset": "reghd", "dimensions": 128, "window": 4},
     "kalmanhd": {"preset": "kalmanhd", "dimensions": 128, "window": 4},
+    "day": {"horizon": 24},
+    "cold day": {"horizon": 24, "every_ms": 3_600_000},
 }
+COLD_RANGES = {"cold day": (-30.0, 50.0)}  # of the learners that start with no log
 # From the real readings and the numbers of the steps to the readings to send.
 ABUSES: dict[str, Callable[[Words, Steps], NDArray[Any]]] = {
     "real": lambda real, steps: real,
@@ -40,21 +45,32 @@ ABUSES: dict[str, Callable[[Words, Steps], NDArray[Any]]] = {
 }
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
+    """Each ratio is to a fresh model on the same readings."""
+
     broken_word: str | None  # the first that was found out of its bounds
-    error_ratio: float  # RMSE after recovering, to a fresh model's on the same readings
-    learning_ratio: float  # what learning saves on a new pattern, to what it saves a fresh model
+    error_ratio: float = np.nan  # RMSE over the horizon, after recovering
+    interval_ratio: float = np.nan  # the interval score over the horizon
+    new_day_ratio: float = np.nan  # RMSE over the horizon, once the day has another shape
+    learning_ratio: float = np.nan  # what learning saves on a new pattern, one step ahead
 
     @property
     def passed(self) -> bool:
-        return not self.broken_word and self.error_ratio <= TOLERANCE and self.learning_ratio >= 0.5
+        return (
+            not self.broken_word
+            and self.error_ratio <= TOLERANCE
+            and self.interval_ratio <= INTERVAL_TOLERANCE
+            and self.new_day_ratio <= TOLERANCE
+            and self.learning_ratio >= 0.5
+        )
 
 
 @cache
 def trained(learner: str) -> Model:
-    early = weather().take(np.arange(len(weather().target) - 2 * RECOVERY))
-    return training.train(early, training.Settings(**LEARNERS[learner]))
+    settings = training.Settings(**LEARNERS[learner])
+    if learner in COLD_RANGES:
+        return training.untrained(*COLD_RANGES[learner], "temperature", settings)
+    return training.train(weather().take(np.arange(len(weather().target) - 2 * RECOVERY)), settings)
 
 
 def abusive_rows(model: Model, abuse: str, count: int) -> Iterator[Words]:
@@ -74,39 +90,50 @@ def late_error(model: Model, rows: Words) -> float:
     return rmse(predictions.astype(float) - rows[RECOVERY:, -1])
 
 
-def saved_by_learning(model: Model, good: Words) -> float:
-    """The share of the frozen error that learning removes once a new rhythm joins the data."""
+def late_scores(model: Model, rows: Words) -> tuple[float, float]:
+    """The RMSE and the interval score of all steps ahead, once the recovery is over."""
+    outputs = Simulator(model).run(rows)[RECOVERY : -model.horizon, FORECAST:].astype(float)
+    forecast, low, high = np.split(outputs, 3, axis=1)
+    came = sliding_window_view(rows[RECOVERY + 1 :, -1], model.horizon)
+    outside = np.maximum(low - came, 0) + np.maximum(came - high, 0)
+    return rmse(forecast - came), np.mean(high - low + 2 / (1 - COVERAGE) * outside)
+
+
+def with_wave(good: Words, radians_a_step: float) -> Words:
+    """A strong one, because KalmanHD ignores errors under a tenth of the range."""
     rows = good.copy()
-    # A strong one, because KalmanHD ignores errors under a tenth of the range.
-    rhythm = good[:, -1].std() * np.sin(np.arange(len(rows)) * 1.3)
-    rows[:, -1] += rhythm.astype(np.int32)
+    rows[:, -1] += (good[:, -1].std() * np.sin(np.arange(len(rows)) * radians_a_step)).astype(int)
+    return rows
+
+
+def saved_by_learning(model: Model, good: Words) -> float:
+    """The share of the frozen error that learning removes once a quick wave joins the data."""
+    rows = with_wave(good, 1.3)
     learning = late_error(model, rows)
     rows[:, FROZEN_AT] = 1
     return 1 - learning / late_error(model, rows)
 
 
-def recovery(abused: Model, fresh: Model) -> tuple[float, float]:
-    """The error ratio and the learning ratio of `Outcome`, for one state."""
-    good = fresh.rows(weather())[-2 * RECOVERY :]
-    simulator = Simulator(abused)
-    simulator.watch(good[:RECOVERY], [])
-    recovered = abused.with_state(simulator.words)
-    return (
-        late_error(abused, good) / late_error(fresh, good),
-        saved_by_learning(recovered, good) / saved_by_learning(fresh, good),
-    )
+def abilities(start: Model, recovered: Model, good: Words) -> NDArray[np.float64]:
+    """What the ratios of `Outcome` compare."""
+    new_day = late_scores(recovered, with_wave(good, 2 * np.pi / 12))[0]
+    return np.array([*late_scores(start, good), new_day, saved_by_learning(recovered, good)])
 
 
 def soak(model: Model, abuse: str, steps: int) -> Outcome:
     """The worst recovery after any chunk: a short abuse can do more harm than a long one."""
-    simulator, ratios = Simulator(model), []
+    good = model.rows(weather())[-2 * RECOVERY :]
+    simulator, ratios, fresh = Simulator(model), [], abilities(model, model, good)
     for rows in abusive_rows(model, abuse, steps):
         simulator.watch(rows, [])
         if (invalid := model.program.first_invalid(simulator.words)) is not None:
-            return Outcome(model.program.describe_word(invalid), np.nan, np.nan)
-        ratios.append(recovery(model.with_state(simulator.words), model))
-    errors, learning = zip(*ratios, strict=True)
-    return Outcome(None, max(errors), min(learning))
+            return Outcome(model.program.describe_word(invalid))
+        abused = model.with_state(simulator.words)
+        recovering = Simulator(abused)
+        recovering.watch(good[:RECOVERY], [])
+        ratios.append(abilities(abused, model.with_state(recovering.words), good) / fresh)
+    *errors, learning = np.transpose(ratios)
+    return Outcome(None, *np.max(errors, axis=1), learning.min())
 
 
 def identical_arm_steps(model: Model, form: str, steps: int) -> int:

@@ -21,6 +21,7 @@ RIDGE = 20 * 48 * 48 >> PRODUCT_BITS  # twenty rows of features as large as the 
 FEWEST_ROWS = 64
 BAD_LOSS = 48 * 48  # a usual squared error
 TURNS = 4  # weights that move for each row
+MOST_HALVINGS = 10  # a finer move would cost less than its rounding, and never end
 
 
 def summed(value: int) -> int:
@@ -32,7 +33,7 @@ def add_row(m: Outlook, anchor: int, features: Array, error: int) -> None:
     gram = m.gram[anchor * PAIRS :]
     for term in range(TERMS):
         feature = features[term]
-        weights[term].pull = summed(weights[term].pull + (feature * error >> PRODUCT_BITS))
+        weights[term].pull = summed(weights[term].pull + ((feature * error + 8) >> PRODUCT_BITS))
         row = gram[m.row_starts[term] :]
         for other in range(TERMS):
             row[other] = summed(row[other] + ((feature * features[other] + 8) >> PRODUCT_BITS))
@@ -61,7 +62,7 @@ def move_weight(weights: Array, gram: Array, places: Array, term: int, resistanc
     strength = magnitude(pull)
     strength += strength >> 1
     halvings = 0
-    for tried in range(WEIGHT_BITS):
+    for tried in range(MOST_HALVINGS):
         resistance >>= 1
         if strength > resistance:
             halvings = tried + 1
@@ -72,6 +73,7 @@ def move_weight(weights: Array, gram: Array, places: Array, term: int, resistanc
         if weight >= -WEIGHT_LIMIT and weight < WEIGHT_LIMIT:
             weights[term].weight = weight << STORED_BITS
             weights[term].pull = summed(pull - (RIDGE >> halvings) * way)
+            half = 1 << halvings >> 1
             for other in range(TERMS):
-                paid = (gram[places[other]] >> halvings) * way
+                paid = ((gram[places[other]] + half) >> halvings) * way
                 weights[other].pull = summed(weights[other].pull - paid)

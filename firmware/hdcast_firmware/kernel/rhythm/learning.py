@@ -132,8 +132,9 @@ def follow_pace(m: Rhythmic, whole_move: int) -> None:
             now.pace = clamp(pace, -MOVE_LIMIT << PACE_BITS, (MOVE_LIMIT << PACE_BITS) - 1)
             now.stir = clamp(stir, 0, MOVE_LIMIT << PACE_BITS)
             now.trend = 0
-            # Within its first cycle, any morning looks like a trend.
-            if magnitude(pace) > stir - (stir >> 2) and gear > m.cycle_bits:
+            # Within its first cycle, any morning looks like a trend. With no stir, the pace is only
+            # what rounding down has left.
+            if magnitude(pace) > stir - (stir >> 2) and gear > m.cycle_bits and stir > 0:
                 trend += follow_trend(
                     m, clamp(pace >> PACE_BITS, -MOVE_LIMIT, MOVE_LIMIT - 1), move
                 )
