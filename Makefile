@@ -40,9 +40,11 @@ bench-panel: $(VENV)/.bench
 
 bench-speed: $(VENV)/.bench
 	$(RUN) bench.peers --data $(DATA)
+	$(RUN) bench.peers --data $(DATA) --horizon 10
 	$(RUN) bench.served --data $(DATA)
 	$(RUN) bench.calls
 	$(RUN) bench.host --data $(DATA)
+	$(RUN) bench.host --only scaling --series 1 --rows 10000 100000 --horizons 24 240
 	$(RUN) bench.logs
 
 bench-papers: $(VENV)/.bench

@@ -5,6 +5,7 @@ compilers, so that other work on the machine does not count.
 """
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import subprocess
@@ -21,10 +22,11 @@ import sys, hdcast, polars
 frame = polars.read_csv(sys.argv[1], try_parse_dates=True)
 """
 API_CALLS = {
-    "train": "hdcast.train(frame, 'value')",
+    "train": "hdcast.train(frame, 'value', board=sys.argv[3], horizon=int(sys.argv[4]))",
     "predict": "hdcast.predict(sys.argv[2], frame)",
     "evaluate": "hdcast.evaluate(sys.argv[2], frame, start='70%')",
 }
+PARTS = ("start-up", "scaling", "peers")
 LAGS = 20
 FEWEST_READINGS = 10  # of each series; one apiece leaves nothing to train on
 
@@ -90,14 +92,15 @@ def start_up(folder: Path) -> None:
         print_row([name, f"{min(measure(command)[0] for _ in range(5)):.2f}"])
 
 
-def jobs(folder: Path, log: Path, series: int) -> dict[str, list[object]]:
+def jobs(folder: Path, log: Path, series: int, horizon: int) -> dict[str, list[object]]:
     model = log.with_suffix(".hdc")
     # A thousand histories need more RAM than a Pico has, even an emulated one.
     board = "pico" if series == 1 else "pi"
     on_board = ["--board", board]
+    train = [*HDCAST, "train", log, "--target", "value", "--horizon", horizon]
     evaluate = [*HDCAST, "eval", model, log, "--from", "70%"]
     found: dict[str, list[object]] = {
-        "`train`": [*HDCAST, "train", log, "--target", "value", "-o", model, *on_board],
+        "`train`": [*train, "-o", model, *on_board],
         "`predict`": [*HDCAST, "predict", model, log],
         "`eval`": [*evaluate],
         "`eval --report`": [*evaluate, "--report", folder / "report.html", *on_board],
@@ -106,18 +109,21 @@ def jobs(folder: Path, log: Path, series: int) -> dict[str, list[object]]:
         "`export`": [*HDCAST, "export", model, "-o", log.with_suffix(""), *on_board],
     }
     for name, call in API_CALLS.items():
-        code = API_JOB + call.replace("'value'", f"'value', board={board!r}")
-        found[f"`hdcast.{name}`"] = [sys.executable, "-c", code, log, model]
+        arguments = [log, model, board, horizon]
+        found[f"`hdcast.{name}`"] = [sys.executable, "-c", API_JOB + call, *arguments]
     return found
 
 
-def scaling(folder: Path, row_counts: Sequence[int], series_counts: Sequence[int]) -> None:
+def scaling(
+    folder: Path, row_counts: Sequence[int], series_counts: Sequence[int], horizons: Sequence[int]
+) -> None:
     refusals: dict[str, None] = {}
-    for series in series_counts:
+    for series, horizon in itertools.product(series_counts, horizons):
+        title = f"{series:,} series, horizon {horizon:,}"
         sizes = [max(rows, FEWEST_READINGS * series) for rows in row_counts]
-        columns = [jobs(folder, make_log(folder, rows, series), series) for rows in sizes]
+        columns = [jobs(folder, make_log(folder, rows, series), series, horizon) for rows in sizes]
         print()
-        print_row([f"{series:,} series", *(f"{rows:,} rows" for rows in sizes)], header=True)
+        print_row([title, *(f"{rows:,} rows" for rows in sizes)], header=True)
         for name in columns[0]:
             cells = [name]
             for column in columns:
@@ -125,7 +131,7 @@ def scaling(folder: Path, row_counts: Sequence[int], series_counts: Sequence[int
                     cells.append("{:.1f} s, {:,.0f} MB".format(*measure(column[name])))
                 except RuntimeError as error:
                     cells.append("failed")
-                    refusals[f"{name}, {series:,} series: {error}"] = None
+                    refusals[f"{name}, {title}: {error}"] = None
             print_row(cells)
     print("".join(f"\n- {refusal}" for refusal in refusals))
 
@@ -193,11 +199,16 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a folder with series/mitv.csv.gz")
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 100_000, 5_000_000])
     parser.add_argument("--series", type=int, nargs="+", default=[1, 1000])
+    parser.add_argument("--horizons", type=int, nargs="+", default=[1])
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        start_up(Path(name))
-        scaling(Path(name), arguments.rows, arguments.series)
-        against_peers(Path(name), arguments.data)
+        if "start-up" in arguments.only:
+            start_up(Path(name))
+        if "scaling" in arguments.only:
+            scaling(Path(name), arguments.rows, arguments.series, arguments.horizons)
+        if "peers" in arguments.only:
+            against_peers(Path(name), arguments.data)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
 """Error against cycles on three data sets: hdcast beside what a user might pick instead.
 
 Everything is C on the emulated Cortex-M0+, under the protocol of bench/protocol.py.
+
+With --horizon above 1 the error is the last step's. A peer is fitted to that step and forecasts no
+other, while hdcast forecasts them all. All are frozen, as no peer can learn from so far back.
 """
 
 import argparse
@@ -24,6 +27,7 @@ from bench import peer_kernels, protocol
 from bench.peer_kernels import Peer
 from bench.protocol import WINDOW, Floats
 from bench.studies import print_table
+from hdcast.compile import freezing
 from hdcast.cost import footprint
 from hdcast.errors import HdcastError
 from hdcast.files import write_atomically
@@ -40,6 +44,7 @@ SETTINGS: dict[tuple[str, str], dict[str, Any]] = {
     ("RegHD", ""): {"preset": "reghd", "options": {"form": "published"}},
     ("KalmanHD", ""): {"preset": "kalmanhd", "options": {"form": "stable"}},
 }
+FAR_SETTINGS = {key: each for key, each in SETTINGS.items() if key == ("hdcast", "default")}
 MARKERS = {
     "hdcast": "o",
     "emlearn tree": "^",
@@ -64,19 +69,24 @@ class Point(NamedTuple):
         return f"{self.family}, {self.size}" if self.size else self.family
 
 
-def peer_error(peer: Peer, values: Floats, steps: slice, frozen: bool) -> float:
+def examples_of(values: Floats, horizon: int) -> Floats:
+    """Each window, and then the reading `horizon` steps after it."""
+    spans = sliding_window_view(values, WINDOW + horizon, axis=0)
+    return spans[..., [*range(WINDOW), -1]].reshape(-1, WINDOW + 1)
+
+
+def peer_error(peer: Peer, values: Floats, steps: slice, frozen: bool, horizon: int = 1) -> float:
     """RMSE over `steps`, in time order. A peer has one history, so each reading refills it."""
-    windows = sliding_window_view(values[steps.start - WINDOW : steps.stop], WINDOW + 1, axis=0)
-    readings = windows.reshape(-1, WINDOW + 1)
+    readings = examples_of(values[steps.start - WINDOW - horizon + 1 : steps.stop], horizon)
     is_frozen = np.tile((np.arange(WINDOW + 1) < WINDOW) | frozen, len(readings))
     forecasts = peer.forecasts(readings.ravel(), is_frozen).reshape(readings.shape)
     return rmse(forecasts[:, WINDOW - 1] - readings[:, WINDOW])
 
 
-def fitted_peers(values: Floats) -> Iterator[tuple[str, str, Peer, tuple[bool, ...]]]:
+def fitted_peers(values: Floats, horizon: int) -> Iterator[tuple[str, str, Peer, tuple[bool, ...]]]:
     """Each peer's family and size, and whether to run it frozen, learning or both."""
     train = values[protocol.split(len(values))[0]]
-    examples = sliding_window_view(train, WINDOW + 1, axis=0).reshape(-1, WINDOW + 1)
+    examples = examples_of(train, horizon)
     integers, centred = peer_kernels.to_integers(examples[:, :-1]), examples[:, :-1] - 0.5
     targets = examples[:, -1] - 0.5
     for depth in (4, 8, 12):
@@ -98,30 +108,35 @@ def fitted_peers(values: Floats) -> Iterator[tuple[str, str, Peer, tuple[bool, .
     filters: dict[str, Callable[[Floats, float, float], Peer]]
     filters = {"float LMS": peer_kernels.float_lms, "Q15 LMS": peer_kernels.q15_lms}
     for family, build in filters.items():
+        if horizon > 1:
+            yield family, "", build(ridge.coef_, ridge.intercept_, LMS_RATES[0]), (True,)
+            continue
         candidates = [build(ridge.coef_, ridge.intercept_, rate) for rate in LMS_RATES]
         errors = [peer_error(peer, train, tail, frozen=False) for peer in candidates]
         yield family, "", candidates[int(np.nanargmin(errors))], (True, False)
 
 
-def measure(values: Floats) -> Iterator[Point]:
+def measure(values: Floats, horizon: int) -> Iterator[Point]:
     test = protocol.split(len(values))[1]
     timed = values[max(test.stop - TIMED_STEPS, 0) : test.stop]
-    for family, size, peer, modes in fitted_peers(values):
+    for family, size, peer, modes in fitted_peers(values, horizon):
         for frozen in modes:
             cycles = peer.cycles(timed[:, 0], (np.arange(len(timed)) < WINDOW) | frozen)[WINDOW:]
-            yield Point(family, size, frozen, peer_error(peer, values, test, frozen), cycles.mean())
-    for (family, size), settings in SETTINGS.items():
+            error = peer_error(peer, values, test, frozen, horizon)
+            yield Point(family, size, frozen, error, cycles.mean())
+    for (family, size), settings in (SETTINGS if horizon == 1 else FAR_SETTINGS).items():
         try:
             # The peers are not held to a Pico's RAM, which hundreds of histories would fill.
-            model = protocol.train_series(values, board="pi", **settings)
+            model = protocol.train_series(values, board="pi", horizon=horizon, **settings)
         except HdcastError as refusal:
             print(f"{family} {size}: {refusal}", file=sys.stderr)
             continue
         rows = model.rows(series_log(timed))[:: values.shape[1]]
-        for frozen in (True, False):
-            error = rmse(protocol.test_errors(model, values, values, frozen))
-            mean = footprint.cycles(model, "c", rows, frozen).mean
-            yield Point(family, size, frozen, error, mean)
+        exported = footprint.cycles(freezing.frozen(model), "c", rows, frozen=True).mean
+        yield Point(family, size, True, rmse(protocol.last_step_errors(model, values)), exported)
+        if horizon == 1:
+            error = rmse(protocol.test_errors(model, values, values, frozen=False))
+            yield Point(family, size, False, error, footprint.cycles(model, "c", rows).mean)
 
 
 def verdict(peer: Point, points: list[Point]) -> str:
@@ -164,14 +179,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=protocol.DATA)
     parser.add_argument("--only", nargs="+", choices=DATA_SETS, default=DATA_SETS)
+    parser.add_argument("--horizon", type=int, default=1)
     parser.add_argument("--plot", type=Path, help="where to save the picture")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
     results = {}
     for name in arguments.only:
-        points = results[name] = list(measure(protocol.load_series(arguments.data, name)))
+        values = protocol.load_series(arguments.data, name)
+        points = results[name] = list(measure(values, arguments.horizon))
         header = ["Model", "RMSE", "Cycles", "As accurate in hdcast: share of the cycles"]
-        for frozen in (True, False):
+        for frozen in sorted({point.frozen for point in points}, reverse=True):
             table = [
                 [point.name, f"{point.error:.4f}", f"{point.cycles:,.0f}", verdict(point, points)]
                 for point in points

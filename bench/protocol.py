@@ -11,7 +11,7 @@ from hdcast import training
 from hdcast.evaluation.noise import add_noise
 from hdcast.model import Model
 from hdcast.run.simulator import Simulator
-from hdcast_firmware.kernel.frame import FROZEN_AT, MISSING, PREDICTION, SERIES_AT
+from hdcast_firmware.kernel.frame import FORECAST, FROZEN_AT, MISSING, PREDICTION, SERIES_AT
 from trials.samples import series_log
 
 Floats = NDArray[np.float64]
@@ -53,6 +53,15 @@ def test_errors(model: Model, seen: Floats, clean: Floats, frozen: bool = True) 
     # A series with no reading yet has no forecast. It is scored as if that were its offset.
     predicted = model.from_fixed(np.where(fixed == MISSING, 0, fixed), rows[:, SERIES_AT])
     return predicted.reshape(-1, clean.shape[1])[test] - clean[test]
+
+
+def last_step_errors(model: Model, values: Floats) -> Floats:
+    """A frozen model's errors at the end of its horizon, over the test steps."""
+    test, horizon = split(len(values))[1], model.horizon
+    rows = model.rows(series_log(values[: test.stop - horizon]), frozen=True)
+    fixed = Simulator(model).watch(rows, [model.outputs[FORECAST + horizon - 1]])[:, 0]
+    predicted = model.from_fixed(fixed, rows[:, SERIES_AT]).reshape(-1, values.shape[1])
+    return predicted[test.start - horizon :] - values[test]
 
 
 def mitv(data: Path) -> tuple[Model, NDArray[np.int32]]:
