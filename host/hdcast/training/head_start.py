@@ -24,7 +24,17 @@ LEARNED = {
         "total",
     ),
     "search": ("misfit", "flat_misfit", "usual_ratio"),
-    "mood": ("aim", "middle", "swing", "error", "seen", "doubt", "low"),
+    "mood": (
+        "aim",
+        "middle",
+        "swing",
+        "weekly_swing",
+        "weekly_excess",
+        "error",
+        "seen",
+        "doubt",
+        "low",
+    ),
     "posts": ("error", "change", "outcomes", "lead", "ramp"),
     **dict.fromkeys(("origin", "zoom_in", "zoom_out"), ()),  # the units of the others
     **dict.fromkeys(("slots", "week", "parts", "tallies", "anchor_weights", "gram"), ()),
