@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hdcast.model import Model
 from hdcast.model.limits import MAX_TERMS
-from hdcast.progress import Progress
+from hdcast.progress import Progress, silent
 from hdcast.training.blueprint import Blueprint, Errors, Guard
 from hdcast.training.dataset import Dataset
 from hdcast.training.examples import Examples, History, usable_examples
@@ -25,6 +25,7 @@ USUAL_DIMENSIONS = {"forecast": 256, "regress": 768}  # the most, with no budget
 BUDGETED_DIMENSIONS = 1024
 # Far errors overlap, so held-out steps flatter a fit to them: it must take this share off.
 HINT_GAIN = 0.15
+SAMPLED_EXAMPLES, SAMPLED_DIMENSIONS, SAMPLED_GAIN = 20_000, 32, 0.03
 MOST_APART = 8  # series that may each get their own weights: a step reads the inputs of all
 LEAST_OWN_EXAMPLES = 100
 AMPLE_OWN_EXAMPLES = 2000  # with so many, a series has little to learn from the others
@@ -77,6 +78,19 @@ class Draft:
         return quantize(recipes, blueprint, errors, self.guard, warm_up=warm_up)
 
 
+def _far_gain(fitted: Fit) -> float:
+    return 1 - fitted.far_ratio(fitted.best_size(len(fitted.losses), 0))
+
+
+def _may_gain_by_hints(examples: Examples, dimensions: int, seed: int) -> bool:
+    """On a long log, a small fit to a sample shows at a tenth of the cost if hints are hopeless."""
+    if len(examples) < SAMPLED_EXAMPLES:
+        return True
+    sample = examples.take(slice(None, None, len(examples) // SAMPLED_EXAMPLES))
+    fitted = fit(sample, min(dimensions, SAMPLED_DIMENSIONS), seed, silent)
+    return _far_gain(fitted) >= SAMPLED_GAIN
+
+
 def _part(
     examples: Examples, settings: Settings, progress: Progress, needs_week: bool = False
 ) -> Part:
@@ -86,10 +100,11 @@ def _part(
         dimensions = BUDGETED_DIMENSIONS if has_budget else USUAL_DIMENSIONS[settings.task]
         dimensions = min(dimensions, len(examples) // 2)
     profiled = with_profile(examples, needs_week)
-    fitted = fit(profiled, dimensions, settings.seed, progress)
     has_hints = examples.data.blueprint.outlook.has_hints
-    if not has_hints or fitted.far_ratio(fitted.best_size(len(fitted.losses), 0)) <= 1 - HINT_GAIN:
-        return Part(profiled, fitted)
+    if not has_hints or _may_gain_by_hints(profiled, dimensions, settings.seed):
+        fitted = fit(profiled, dimensions, settings.seed, progress)
+        if not has_hints or _far_gain(fitted) >= HINT_GAIN:
+            return Part(profiled, fitted)
     # Far steps thin out the examples, so those are found again.
     data = without_hints(examples.data)
     plain = usable_examples(data, examples.history, MOST_EXAMPLES)[0]
