@@ -171,6 +171,14 @@ def test_the_summary_says_when_a_model_needs_the_time(files):
     assert "the local time" not in succeed(*line.split(), "--time", "none").out
 
 
+def test_a_model_with_no_log_needs_no_clock(files):
+    line = "train --range -20 40 --every 1h --horizon 2 -o new.hdc"
+    assert "the local time" not in succeed(*line.split()).out
+    forecaster = hdcast.Forecaster(hdcast.load("new.hdc"))
+    forecaster.learn_one(20)
+    assert "input-missing" not in forecaster.status
+
+
 def test_export_lists_the_files_it_wrote(files, tmp_path):
     listed = succeed("export", "model.hdc", "-o", "out", "--format", "c", "--name", "tank").out
     written = [str(path.relative_to(tmp_path)) for path in (tmp_path / "out").iterdir()]

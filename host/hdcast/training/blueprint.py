@@ -212,7 +212,8 @@ class Blueprint:
             "code_count": len(codes),
             "least_wait": COLD_WAIT if self.is_cold else wait,
             "most_wait": wait,
-            "uses_calendar": self.rhythm.follows_clock
+            # With no log, the slots are learned at whatever phase the counting starts.
+            "uses_calendar": (self.rhythm.follows_clock and not self.is_cold)
             or bool(sources & {frame.TIME_OF_DAY, frame.WEEKDAY}),
             "falls_back": falls_back and self.forecasts,
             "miss_rate": round((1 - self.coverage) * 1024),
