@@ -14,6 +14,7 @@ from hdcast_firmware.kernel.rhythm.learning import (
 )
 from hdcast_firmware.kernel.rhythm.phase import (
     CONVINCING_EIGHTHS,
+    FAILING_CYCLES,
     RELEARNING_VISITS,
     SEARCH_CYCLES,
     SETTLED_VISITS,
@@ -269,13 +270,15 @@ class PhaseSearch:
             search.checks_left -= 1
             if self.checks < 2 * CHECKS_BACK or left % 2:
                 self._compare(misfits, left)
-            if not search.checks_left and is_odd and lately > 896:
-                self._start_over(is_harmful=lately > 2048)
         elif search.adrift or (is_odd and is_settled):
             if not (search.adrift and self.is_told):
                 search.checks_left = SEARCH_CYCLES * self.checks
             search.is_open = search.adrift and not self.is_told
             search.adrift = search.shift = s.misfits[:] = 0
+        search.failing = (search.failing + 1) * (is_odd and lately > 896)
+        if search.failing > FAILING_CYCLES * self.checks:
+            search.failing = 0
+            self._start_over(is_harmful=lately > 2048)
         if s.slots.visits[self.now.hour] <= SETTLED_VISITS:
             search.usual_ratio = lately
         elif not (search.is_open and left):
@@ -299,7 +302,11 @@ class PhaseSearch:
                 search.is_open, search.checks_left = 1, SEARCH_CYCLES * self.checks
             elif searched >= 2 * self.checks and totals[best] > totals[0] - totals[0] // 8:
                 search.checks_left = 0
-        if search.is_open and totals[best] < totals[0] - totals[0] // 32:
+        least = totals[best]
+        began_on_time = self.is_told and now.offset == slots[search.shift] * c.slot_ticks
+        if began_on_time and least > s.misfits[0] // 4 * 3:
+            least, best = 0, -search.shift % len(totals)
+        if search.is_open and least < totals[0] - totals[0] // 32:
             search.shift = (search.shift + best) % len(totals)
             ticks, season = slots[best] * c.slot_ticks, c.season * c.slot_ticks
             now.moment = (now.moment + ticks) % season

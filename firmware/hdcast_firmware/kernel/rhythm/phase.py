@@ -28,6 +28,7 @@ from hdcast_firmware.kernel.rhythm.state import (
 )
 
 RELEARNING_VISITS = 16
+FAILING_CYCLES = 16  # for which a rhythm may fail before it is given up: longer than a holiday
 USUAL_BITS = 9  # the usual fit is the mean of 2**9 checks
 CONVINCING_EIGHTHS = ((1, 3), (2, 4), (3, 5))  # by cycles searched: of the misfit
 SEARCH_CYCLES = 7
@@ -102,10 +103,15 @@ def judge(m: Rhythmic, change: int) -> None:
         search.checks_left = left - 1
         if (left - 1) & (checks_per_comparison(m) - 1) == 0:
             compare_shifts(m, change, left)
-        if search.checks_left == 0 and is_odd and lately > ONE - (ONE >> 3):
-            start_over(m, lately)
     elif search.adrift or (is_odd and m.slots[now.hour].visits > SETTLED_VISITS):
         begin_search(m)
+    failing = 0
+    if is_odd and lately > ONE - (ONE >> 3):
+        failing = search.failing + 1
+        if failing > FAILING_CYCLES * checks_per_cycle(m):
+            failing = 0
+            start_over(m, lately)
+    search.failing = failing
     if m.slots[now.hour].visits <= SETTLED_VISITS:
         search.usual_ratio = lately
     elif not (search.is_open and left):
@@ -154,6 +160,11 @@ def compare_shifts(m: Rhythmic, change: int, left: int) -> None:
     own = m.misfits[search.shift]
     if not search.is_open:
         weigh_evidence(m, left, least, least_on_time, own)
+    if m.follows_clock and m.clock != NO_CLOCK:
+        began_on_time = first_shift * (m.slot_ticks << m.week_shift)
+        if now.offset == began_on_time and least > (m.misfits[0] >> 2) * 3:
+            least = 0  # the clock has the benefit of the doubt, even once it has been overruled
+            best = wrapped(phases(m) - first_shift, phases(m))
     if search.is_open and least < own - (own >> 5):
         search.shift = wrapped(search.shift + best, phases(m))
         ticks = (best << m.week_shift) * m.slot_ticks

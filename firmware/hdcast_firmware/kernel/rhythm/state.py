@@ -145,6 +145,7 @@ def fields(m: Rhythmic) -> list[Field]:
             Lane("adrift", 0, 1),  # the slots were learned elsewhere, and the time is unknown
             Lane("is_open", 0, 1),  # the search takes the best shift on any evidence
             Lane("checks_left", 0, MOST_CHECKS),
+            Lane("failing", 0, MOST_CHECKS),  # checks in a row at which the rhythm was no help
             Lane("shift", 0, phases(m) - 1),  # that the search has made so far
             Lane("slots", 0, 255),
             Lane("filling", 0, CHECKS_BACK),  # checks until `checked` holds readings that far back
