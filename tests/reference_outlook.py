@@ -7,7 +7,12 @@ from reference_rhythm import Record, WithRhythm, mean, ratio, swing, towards, wi
 
 from hdcast_firmware.kernel.frame import MISSING, STEADILY_LATE
 from hdcast_firmware.kernel.outlook import state as layout
-from hdcast_firmware.kernel.outlook.forecasting import DISTRUST, HEIGHT_ERRORS, ROOM_ERRORS
+from hdcast_firmware.kernel.outlook.forecasting import (
+    DISTRUST,
+    HEIGHT_ERRORS,
+    PRACTISED,
+    ROOM_ERRORS,
+)
 from hdcast_firmware.kernel.outlook.learning import ODD_ERROR, ODD_FEATURES
 from hdcast_firmware.kernel.outlook.state import (
     DOUBT_MAX,
@@ -242,7 +247,9 @@ class WithOutlook(WithRhythm):
 
     def _take_off(self, anchor):
         c, post, mood = self.c, Record(self.s.posts, anchor), self.mood
-        has_waited = (mood.step - post.kept_at) % (STEP_MASK + 1) >= c.strides[anchor]
+        is_practised = post.outcomes >= PRACTISED and post.lead >= 0
+        strides = c.practised_strides if is_practised else c.strides
+        has_waited = (mood.step - post.kept_at) % (STEP_MASK + 1) >= strides[anchor]
         if not (mood.is_fresh and has_waited and post.flying < c.flight_counts[anchor]):
             return c.flights
         post.flying, post.kept_at = post.flying + 1, mood.step

@@ -29,7 +29,8 @@ def anchors_for(horizon: int) -> tuple[int, ...]:
     """Each is about half the next."""
     if horizon <= EVERY_STEP_UP_TO:
         return tuple(range(1, horizon + 1))
-    return tuple(sorted({max(round(horizon / 2**n), 1) for n in range(horizon.bit_length() + 1)}))
+    steps = {max(round(horizon / 2**n), 1) for n in range(horizon.bit_length() + 1)}
+    return tuple(sorted(steps - {2} if 3 in steps else steps))
 
 
 class Outlook(NamedTuple):
@@ -49,10 +50,12 @@ class Outlook(NamedTuple):
         """The readings that it needs in the history."""
         return kernel.PROBES if self.steps else 0
 
-    def _strides(self, rhythm: Rhythm) -> list[int]:
+    def _strides(self, rhythm: Rhythm, is_practised: bool = False) -> list[int]:
         # Drawing a long horizon leaves fewer cycles for learning.
-        least = math.ceil(len(self.steps) * self.steps[-1] / 96)
-        least = min(least, 2 * len(self.steps))
+        anchors, horizon = len(self.steps), self.steps[-1]
+        least = min(math.ceil(anchors * horizon / 96), 2 * anchors)
+        if is_practised and horizon > EVERY_STEP_UP_TO:
+            least = min(math.ceil(anchors * horizon / 12), 3 * anchors)
         strides = []
         for step in self.steps:
             stride = max(math.ceil(step / MOST_FLIGHTS), least)
@@ -113,6 +116,7 @@ class Outlook(NamedTuple):
             "first_flights": np.cumsum([0, *flights[:-1]]),
             "flight_counts": flights,
             "strides": strides,
+            "practised_strides": self._strides(rhythm, is_practised=True),
             "knot_steps": [step for step, _ in flat],
             "knot_shares": [share for _, share in flat],
             "row_starts": starts,

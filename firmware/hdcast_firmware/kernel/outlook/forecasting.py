@@ -66,6 +66,7 @@ from hdcast_firmware.kernel.scaling import output_scale, rounding, to_output
 from hdcast_firmware.kernel.tracking import half_width, issued
 
 DISTRUST = 512  # a quarter of a usual squared error
+PRACTISED = 128  # outcomes, after which an anchor that beats the last value learns less often
 LINE_BITS = 7  # of the shares and weights that draw the line between two anchors
 LINE = 1 << LINE_BITS
 ROOM_ERRORS, HEIGHT_ERRORS = 7, 16  # the most that those parts count, in usual errors
@@ -159,7 +160,10 @@ def flight_to_keep(m: Outlook, anchor: int) -> int:
     index = m.flights
     flying = post.flying
     waited = (mood.step - post.kept_at) & STEP_MASK
-    if mood.is_fresh and waited >= m.strides[anchor] and flying < m.flight_counts[anchor]:
+    stride = m.strides[anchor]
+    if post.outcomes >= PRACTISED and post.lead >= 0:
+        stride = m.practised_strides[anchor]
+    if waited >= stride and mood.is_fresh and flying < m.flight_counts[anchor]:
         index = flight_of(m, anchor, post.oldest + flying)
         post.flying = clamp(flying + 1, 0, m.most_flights)
         post.kept_at = mood.step

@@ -88,6 +88,7 @@ class Outlook(Rhythmic, Protocol):
     first_flights: Array
     flight_counts: Array
     strides: Array  # the least steps from one kept forecast to the next
+    practised_strides: Array  # the same, once the anchor has little left to learn
     # Tables, by knot
     knot_steps: Array  # less 1
     knot_shares: Array  # of the way from the last anchor to the next, Q7
