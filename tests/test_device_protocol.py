@@ -44,7 +44,7 @@ sys.path.insert(0, "hdcast/a")
 import model
 from hdcast_firmware import board, server, session, store
 held = session.Session(model, ".", "", store.NOR_FLASH)
-held.store.interval = 1_000_000
+held.store._interval = 1_000_000
 served = server.Server(held, board.Port(sys.stdin.buffer, sys.stdout.buffer), True)
 gc.collect()
 gc.disable()

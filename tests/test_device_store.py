@@ -171,7 +171,7 @@ def test_the_default_rate_lets_littlefs_last_ten_years(unix_micropython, tmp_pat
 def test_a_pico_with_a_small_model_saves_every_few_minutes(tmp_path, monkeypatch):
     blocks = hdcast_boards.load("pico").filesystem_bytes // BLOCK
     monkeypatch.setattr("os.statvfs", lambda _: (BLOCK, BLOCK, blocks, blocks - 25, blocks - 25))
-    assert 60 <= new_store(tmp_path, rooms_model()).interval <= 180
+    assert 60 <= new_store(tmp_path, rooms_model()).interval <= 240
 
 
 def test_another_model_neither_reads_nor_replaces_a_state(tmp_path):

@@ -22,6 +22,10 @@ def call(*arguments, folder):
     return done.stdout
 
 
+def files_in(folder):
+    return {p.relative_to(folder) for p in folder.rglob("*") if p.is_file() and p.suffix != ".pyc"}
+
+
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     """The work tree as it is now, committed to a repository of its own."""
@@ -61,7 +65,8 @@ def test_an_install_trains_exports_and_checks(route, repository, tmp_path):
     where = f"import importlib\nfor n in {PACKAGES}: print(importlib.import_module(n).__file__)"
     paths = call(python, "-c", where, folder=tmp_path).splitlines()
     assert [Path(path).parent.parent for path in paths] == [site_packages] * len(PACKAGES)
-    assert (site_packages / "hdcast" / "demo_data" / "weather.csv.gz").is_file()
+    for package in PACKAGES:
+        assert files_in(site_packages / package) == files_in(next(repository.glob(f"*/{package}")))
 
     hourly(300).to_csv(tmp_path / "log.csv", index=False)
     call(hdcast, "train", "log.csv", "--target", "level", "-o", "m.hdc", folder=tmp_path)

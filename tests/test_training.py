@@ -159,24 +159,35 @@ def test_a_budget_of_cycles_is_kept_and_used():
 
 
 def test_a_budget_of_ram_is_kept_and_used():
-    model = hdcast.train(tent(1000), dimensions=64, max_ram=14_000)
-    assert 13_000 < footprint.size(model, PICO, "viper").ram <= 14_000
+    budget = footprint.size(hdcast.train(tent(1000), dimensions=0), PICO, "viper").ram + 3000
+    model = hdcast.train(tent(1000), dimensions=64, max_ram=budget)
+    assert budget - 1000 < footprint.size(model, PICO, "viper").ram <= budget
 
 
 @pytest.mark.parametrize(
     ("chosen", "words"),
     [
         ({"max_cycles": 50}, "smallest model"),
-        ({"horizon": 257}, "256"),
+        ({"horizon": 1025}, "1,024"),
         ({"window": 0}, "window"),
         ({"dimensions": 10**6}, "4,096"),
         ({"coverage": 90}, "0.99"),
-        ({"horizon": 200}, "shorten --horizon"),
     ],
 )
 def test_what_cannot_be_done_is_refused(chosen, words):
     with pytest.raises(hdcast.HdcastError, match=words):
         hdcast.train(wave(150), **chosen)
+
+
+def test_a_log_shorter_than_the_horizon_trains_a_model_that_learns_the_rest():
+    readings = wave(3000)
+    forecaster = hdcast.Forecaster(hdcast.train(readings[:150], horizon=200))
+    for reading in readings[150:-200]:
+        forecaster.learn_one(reading)
+    came = readings[-200:]
+    assert rmse(forecaster.forecast(200) - came) < rmse(readings[-201] - came)
+    with pytest.raises(hdcast.HdcastError, match="log more"):
+        hdcast.train(readings[:3], horizon=200)
 
 
 @settings(max_examples=12)

@@ -132,8 +132,8 @@ def soak(model: Model, abuse: str, steps: int) -> Outcome:
         recovering = Simulator(abused)
         recovering.watch(good[:RECOVERY], [])
         ratios.append(abilities(abused, model.with_state(recovering.words), good) / fresh)
-    *errors, learning = np.transpose(ratios)
-    return Outcome(None, *np.max(errors, axis=1), learning.min())
+    error, interval, new_day, learning = np.transpose(ratios)
+    return Outcome(None, error.max(), interval.max(), new_day.max(), learning.min())
 
 
 def identical_arm_steps(model: Model, form: str, steps: int) -> int:

@@ -21,6 +21,7 @@ from hdcast_firmware.kernel.guard import REFUSE, TAKE, judge, unless_code
 from hdcast_firmware.kernel.history import estimate, mend, recall, remember
 from hdcast_firmware.kernel.language import clamp, larger, magnitude, smaller, unrolled
 from hdcast_firmware.kernel.outlook import forecasting
+from hdcast_firmware.kernel.outlook.state import Outlook
 from hdcast_firmware.kernel.rhythm.learning import follow_rhythm
 from hdcast_firmware.kernel.scaling import REACH, follow, leap, leap_size, to_inner, yield_bounds
 from hdcast_firmware.kernel.tracking import (
@@ -36,7 +37,7 @@ from hdcast_firmware.kernel.tracking import (
 RECENT_MAX = LIMIT >> RECENT_BITS
 
 
-def step(m: Frame, reading: int) -> int:
+def step(m: Outlook, reading: int) -> int:
     """Take any 32-bit reading, with the frame's inputs, and return the next forecast."""
     m.status = 0
     if m.series_count > 1:
@@ -80,7 +81,7 @@ def regress_row(m: Frame) -> None:
         m.core.learn(m, 0, reading)
 
 
-def forecast_series(m: Frame) -> None:
+def forecast_series(m: Outlook) -> None:
     if m.ticks_per_second:
         catch_up_and_advance(m)
     else:
@@ -97,7 +98,7 @@ def forecast_series(m: Frame) -> None:
         settle_prediction(m)
 
 
-def catch_up_and_advance(m: Frame) -> None:
+def catch_up_and_advance(m: Outlook) -> None:
     m.periods = 0
     if m.averages:
         closed = average(m)
@@ -143,7 +144,7 @@ def settle_prediction(m: Frame) -> None:
             m.high = larger(m.high, m.forecast_high[0])
 
 
-def advance(m: Frame, is_live: int) -> None:
+def advance(m: Outlook, is_live: int) -> None:
     """Move on by a period, with `m.reading`. `is_live` is 0 for a period that was skipped."""
     reading = m.reading
     if reading != MISSING:

@@ -3,7 +3,7 @@
 import dataclasses
 from functools import cache, partial
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -169,7 +169,8 @@ def _best_guard(replay: Replay, errors: Errors, wide: Guard, size: float) -> tup
     # Each reading refused after a true leap costs the whole leap again.
     allowed = loss(best) * (1 + PATIENCE_GAIN)
     for name in ("patience_below", "patience") if best != wide else ():
-        shorter = (best._replace(**{name: patience}) for patience in (1, 2, 3))
+        changes: list[dict[str, Any]] = [{name: patience} for patience in (1, 2, 3)]
+        shorter = (best._replace(**change) for change in changes)
         best = next((guard for guard in shorter if loss(guard) <= allowed), best)
     return best, loss(best)
 
