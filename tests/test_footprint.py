@@ -61,7 +61,7 @@ def test_a_misspelled_target_is_not_taken_for_a_port():
 
 @pytest.mark.parametrize("form", ["viper", "c"])
 def test_a_model_too_big_for_the_pico_is_refused_with_advice(form):
-    crowded = random_model(Shape(dimensions=7, window=16, series=1000))
+    crowded = random_model(Shape(dimensions=7, window=16, series=800))
     with pytest.raises(HdcastError, match=r"bytes of RAM.*fewer series"):
         open_target(crowded, f"emu:{form}")
     footprint.require_fit(crowded, hdcast_boards.load("pico2"), form)

@@ -179,13 +179,21 @@ def test_what_cannot_be_done_is_refused(chosen, words):
         hdcast.train(wave(150), **chosen)
 
 
-def test_a_log_shorter_than_the_horizon_trains_a_model_that_learns_the_rest():
-    readings = wave(3000)
+SLIPS = pytest.mark.xfail(strict=True, reason="a counted season is a whole number of steps")
+
+
+@pytest.mark.parametrize("season", [12, pytest.param(4 * np.pi, marks=SLIPS)])
+def test_a_log_shorter_than_the_horizon_trains_a_model_that_learns_the_rest(season):
+    noise = np.random.default_rng(0).normal(0, 0.05, 3000)
+    readings = np.sin(np.arange(3000) * 2 * np.pi / season) + noise
     forecaster = hdcast.Forecaster(hdcast.train(readings[:150], horizon=200))
-    for reading in readings[150:-200]:
-        forecaster.learn_one(reading)
-    came = readings[-200:]
-    assert rmse(forecaster.forecast(200) - came) < rmse(readings[-201] - came)
+    own, last = [], []
+    for at in range(150, len(readings) - 200):
+        forecaster.learn_one(readings[at])
+        if at > 1500:
+            own.append(forecaster.forecast(200) - readings[at + 1 :][:200])
+            last.append(readings[at] - readings[at + 1 :][:200])
+    assert rmse(np.array(own)) < rmse(np.array(last))
     with pytest.raises(hdcast.HdcastError, match="log more"):
         hdcast.train(readings[:3], horizon=200)
 
