@@ -16,6 +16,7 @@ from hdcast_codegen.program import Placed, Program, Words, laid_out
 from hdcast_codegen.simplify import Audience, simplified
 from hdcast_codegen.tidy import remove_dead_code
 from hdcast_codegen.values import Machine
+from hdcast_firmware.kernel.frozen import ASSUMPTIONS
 from hdcast_firmware.kernel.language import Field
 
 Lanes = set[tuple[str, int]]  # by field, and place in its element
@@ -110,6 +111,14 @@ class _Freezer:
                 return trial, needed
 
 
+def _drop_assumptions(body: ir.Block) -> None:
+    names = {function.__name__ for function in ASSUMPTIONS}
+    body[:] = [each for each in body if each.origin.call.source.name not in names]
+    for statement in body:
+        for block in ir.blocks_of(statement):
+            _drop_assumptions(block)
+
+
 def _narrowest(values: Words, packed: bool) -> Any:
     is_short = not packed and np.array_equal(values, values.astype(np.uint16))
     return values.astype(np.uint32 if packed else np.uint16 if is_short else np.int32)
@@ -160,7 +169,9 @@ def freeze(
     freezer = _Freezer(program, state)
     asked = {load.storage.name for query in queries for load in _loads(query)}
     freezer.shared |= {lane for lane in freezer.values if lane[0] in asked}
-    kernel, needed = freezer.without_unused(freezer.with_constants(step), freezer.shared)
+    kernel = freezer.with_constants(step)
+    _drop_assumptions(kernel.body)
+    kernel, needed = freezer.without_unused(kernel, freezer.shared)
     changing = freezer.changing(kernel)
     parts = ir.parts(
         kernel.result, *(node for each in ir.walk(kernel.body) for node in ir.operands(each))

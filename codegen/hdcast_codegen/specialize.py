@@ -4,7 +4,7 @@ import ast
 import builtins
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -57,7 +57,8 @@ class Scope:
 
 
 class Specializer:
-    def __init__(self, entry: FunctionType) -> None:
+    def __init__(self, entry: FunctionType, replacements: Mapping[Any, Any]) -> None:
+        self.replacements = replacements
         self.block: ir.Block = []
         self.scope = Scope(entry, ir.Call(source_of(entry), None, 0))
         self.origin = ir.Origin(self.scope.call, entry.__code__.co_firstlineno)
@@ -121,6 +122,17 @@ class Specializer:
         self.scope, self.origin = outer, origin
         return scope.result
 
+    def recur(self, name: str, node: ast.Call) -> None:
+        """`name = itself(..., name)`. All depths share that local, and are one stage."""
+        outer, source = self.scope, self.scope.call.source
+        names = dict(zip(source.parameters, self.values(node.args), strict=True))
+        if source.changing != {name} or names.get(name) != outer.names[name]:
+            raise KernelError("a function that calls itself may change only what it hands on")
+        self.scope = Scope(outer.function, outer.call, names, began=self.statements)
+        self.run(source.body)
+        result, self.scope = self.scope.result, outer
+        self.assign(ast.Name(name), result)
+
     def call(self, node: ast.Call) -> Any:
         function = self.value(node.func)
         if function is getattr or function is setattr:  # with a constant name
@@ -148,7 +160,9 @@ class Specializer:
             return ir.Primitive("bits_at", (as_packed(args[0]), as_int(args[1]), count))
         if not isinstance(function, FunctionType) or function is language.set_bits:
             raise KernelError(f"{ast.unparse(node.func)} cannot be called here on the board")
-        return self.inline(function, args)
+        replacement = self.replacements.get(function, function)
+        is_own_call = replacement.__module__ == self.scope.function.__module__
+        return self.inline(function if is_own_call else replacement, args)
 
     # Expressions
 
@@ -348,6 +362,10 @@ class Specializer:
                     value=ast.ListComp(generators=[ast.comprehension(ifs=[]) as each]) as items,
                 ):
                     self.scope.names[name] = self.comprehension(name.rstrip("s"), items.elt, each)
+                case ast.Assign(
+                    targets=[ast.Name(id=name)], value=ast.Call(func=ast.Name(id=called)) as call
+                ) if called == self.scope.function.__name__:
+                    self.recur(name, call)
                 case (
                     ast.Assign(targets=[target], value=value)
                     | ast.AnnAssign(target=target, value=ast.expr() as value)
@@ -387,9 +405,14 @@ class Specializer:
         self.emit(ir.If(condition, then, otherwise, origin=origin))
 
 
-def specialize(entry: Any, program: Program) -> ir.Kernel:
-    """Inline and fold `entry(m, ...)` for one model. Its other parameters are any 32-bit values."""
-    specializer = Specializer(entry)
+def specialize(
+    entry: Any, program: Program, replacements: Mapping[Any, Any] | None = None
+) -> ir.Kernel:
+    """Inline and fold `entry(m, ...)` for one model. Its other parameters are any 32-bit values.
+
+    A function's replacement is called in its place, except from the replacement's own module.
+    """
+    specializer = Specializer(entry, replacements or {})
     scope = specializer.scope
     names = scope.call.source.parameters
     parameters = tuple(map(ir.Var, names[1:]))

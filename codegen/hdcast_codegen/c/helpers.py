@@ -1,6 +1,15 @@
 """The macros and primitives of generated C, as templates of the prefix `NAME`."""
 
-MACROS = ("INLINE", "APART", "RARELY", "FEW_REGISTERS", "SETTLE", "UNROLL", "STAY_A_BRANCH")
+MACROS = (
+    "INLINE",
+    "APART",
+    "RARELY",
+    "FEW_REGISTERS",
+    "SETTLE",
+    "UNROLL",
+    "STAY_A_BRANCH",
+    "RELOAD",
+)
 PREAMBLE = """#ifdef __GNUC__
 #define {NAME}_INLINE static inline __attribute__((always_inline))
 #define {NAME}_APART static __attribute__((noinline, unused))
@@ -26,6 +35,12 @@ PREAMBLE = """#ifdef __GNUC__
 #else
 #define {NAME}_UNROLL
 #define {NAME}_STAY_A_BRANCH (void)0
+#endif"""
+# Among many comparisons, values that the compiler kept at hand would only crowd the stack.
+RELOAD = """#if {NAME}_FEW_REGISTERS
+#define {NAME}_RELOAD __asm__ volatile("" : : : "memory")
+#else
+#define {NAME}_RELOAD (void)0
 #endif"""
 HELPERS = {
     "clamp": """(int32_t value, int32_t low, int32_t high)

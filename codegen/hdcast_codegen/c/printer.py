@@ -7,18 +7,22 @@ from typing import Any
 
 from hdcast_codegen import ir, tidy
 from hdcast_codegen.c.declarations import Types, element_type, word_type
-from hdcast_codegen.c.helpers import HELPERS, MACROS, PREAMBLE
+from hdcast_codegen.c.helpers import HELPERS, MACROS, PREAMBLE, RELOAD
 from hdcast_codegen.c.stages import Outliner, calls_below
 from hdcast_codegen.loops import frequencies, passes
 from hdcast_codegen.printer import INDENT, Printer, indented, spelled_out
 from hdcast_codegen.simplify import Audience
 from hdcast_codegen.source import explanation
+from hdcast_firmware.kernel import frozen
 from hdcast_firmware.kernel.language import BIT_HASH
 
 WIDTH = 100
 _BUSY_PASSES = 5
 _MOST_UNROLLED_WORDS, _MOST_UNROLLED_PASSES = 8, 20
 _BOUNDS = {"smaller": "at_most", "larger": "at_least"}  # a constant is seldom the one chosen
+_FOREST = frozen.descend.__name__
+_TERMS = frozen.add_terms.__name__
+_OVER_RINGS = (_TERMS, frozen.weigh.__name__, frozen.newest_first.__name__)
 RESERVED = frozenset(
     "state tables lowest_bit int auto bool case char const default delete do double enum extern "
     "float goto inline long new register short signed sizeof static struct switch template this "
@@ -119,6 +123,7 @@ class Unit:
             self.contexts[name] = context
             # In a large kernel, a busy loop gains by having the registers to itself.
             is_apart = self.is_large and max(frequencies(kernel.body).values()) >= _BUSY_PASSES
+            is_apart |= kernel.call.source.name == frozen.weigh.__name__
             head = f"{self.upper}_{'APART' if is_apart else 'INLINE'} {result} {name}"
             is_short = len(head + arguments) <= WIDTH
             heads = (
@@ -139,6 +144,7 @@ class Unit:
             for helper, text in HELPERS.items()
             if helper in self.helpers
         ]
+        helpers += [RELOAD.format(NAME=self.upper)] * ("RELOAD" in self.helpers)
         parts = ["\n".join(macros), PREAMBLE.format(NAME=self.upper), *helpers, *self.functions]
         return "\n\n".join(filter(None, parts))
 
@@ -279,6 +285,7 @@ class _Function(Printer):
         if self.is_read:
             yield from self.comments(statement)
         kind, own = type(statement), ir.written(statement)[-1:]
+        function = statement.origin.call.source.name
         target = self.names[own[0]] if own else ""
         for local in self.declared_before.get(statement, ()):
             if self.names[local] not in self.visible:
@@ -291,17 +298,23 @@ class _Function(Printer):
         if kind is ir.Assign:
             if target != self.names.get(statement.value):  # two locals may share a name
                 yield f"{self.assignment(statement, target or self.atom(statement.target))};"
+                if function == _TERMS and own and own[0] in ir.locals_read(statement):
+                    yield f"{self.unit.upper}_SETTLE({self.names[own[0]]});"
         elif kind is ir.Point:
             array = self.array(statement.pointer.storage, statement.base)
             yield f"{target} = &{array}[{self.expr(statement.at)}];"
             is_looked_up = any(type(part) is ir.Load for part in ir.parts(statement.at))
             is_table = statement.pointer.storage.values is not None
             is_far = self.unit.is_large and type(statement.at) is not ir.Const
-            if (is_looked_up and is_table) or is_far or statement in self.over_bits:
+            is_busy = statement in self.over_bits or function in _OVER_RINGS
+            if (is_looked_up and is_table) or is_far or is_busy:
                 yield f"{self.unit.upper}_SETTLE({self.names[statement.pointer]});"
         elif kind is ir.Run:
             yield f"{self.atom(statement.call)};"
         elif kind is ir.If:
+            if function == _FOREST:
+                self.unit.helpers.add("RELOAD")
+                yield f"{self.unit.upper}_RELOAD;"
             yield f"if ({self.condition(statement.condition)}) {{"
             yield from self.block(statement.then)
             if statement in self.choices:

@@ -181,11 +181,7 @@ def predict(m: Levels) -> None:
         for index, value in enumerate(values):
             linear += value * weights[index * term_stride(m)]
         bits = weigh(m, ahead, 0)
-        trained = (linear >> m.term_bits) + shift_to_nearest(bits * m.bit_unit, WEIGHT_BITS)
-        if m.follows_rhythm:
-            share = m.rhythm_weights[own(m, ahead)]
-            trained += shift_to_nearest(usual_move(m, ahead) * share, RHYTHM_BITS)
-        trained = clamp(trained, -OFFSET_LIMIT, OFFSET_LIMIT - 1)
+        trained = trained_move(m, ahead, linear, bits)
         sums = m.sums[place(m, m.pending, 0) * m.near + ahead]
         sums.trained = trained
         sums.correction = m.correction
@@ -194,6 +190,15 @@ def predict(m: Levels) -> None:
         set_estimate(m, ahead, newest + trained)
     if m.anchors and m.has_hints:
         set_hints(m)
+
+
+def trained_move(m: Levels, ahead: int, linear: int, bits: int) -> int:
+    """From the weighted sums of the terms and of the dimensions."""
+    trained = (linear >> m.term_bits) + shift_to_nearest(bits * m.bit_unit, WEIGHT_BITS)
+    if m.follows_rhythm:
+        share = m.rhythm_weights[own(m, ahead)]
+        trained += shift_to_nearest(usual_move(m, ahead) * share, RHYTHM_BITS)
+    return clamp(trained, -OFFSET_LIMIT, OFFSET_LIMIT - 1)
 
 
 def set_hints(m: Levels) -> None:
