@@ -136,7 +136,8 @@ def main() -> None:
     error = rmse(protocol.test_errors(model, values, values))
     print(f"mitv: RMSE {error:.4f} frozen, {model.notes['dimensions']} dimensions\n")
     print_table("Bare C", HEADER, [bare_c(model, rows)])
-    reduced = [estimated(freezing.frozen(model), form, rows) for form in (*MODULE_FORMS, "c")]
+    forms = (*MODULE_FORMS, "c")
+    reduced = [estimated(freezing.frozen(model, form), form, rows) for form in forms]
     print_table("`export --frozen`, without firmware", ["Form", "Mean", "Worst", "RAM"], reduced)
     if not os.environ.get("HDCAST_PICO_UF2"):
         estimates = [estimated(model, form, rows) for form in MODULE_FORMS]

@@ -9,6 +9,7 @@ from random_models import Shape, calm_rows, hostile_rows, random_model
 from test_conformance import CASES
 
 import hdcast
+import hdcast_boards
 from hdcast import training
 from hdcast.compile.code import c_header
 from hdcast.compile.freezing import frozen
@@ -121,6 +122,13 @@ def test_a_trained_forest_follows_spikes_leaps_and_a_new_scale():
     assert "masks" not in reduced.program.tables
     assert after.program.view(after.state, "zoom_out")[0] > 0
     assert np.array_equal(emulate(reduced, "c").run(rows), expected)
+
+
+def test_viper_keeps_the_masks_and_so_needs_less_ram_than_the_whole_model():
+    model, pico = with_trees(random_model(Shape(64, window=8))), hdcast_boards.load("pico")
+    reduced = frozen(model, "viper")
+    assert "masks" in reduced.program.tables
+    assert footprint.size(reduced, pico, "viper").ram < footprint.size(model, pico, "viper").ram
 
 
 def test_corrections_that_count_keep_the_masks():

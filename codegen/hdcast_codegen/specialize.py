@@ -122,12 +122,19 @@ class Specializer:
         self.scope, self.origin = outer, origin
         return scope.result
 
+    def hands_on(self, name: str, node: ast.Call) -> bool:
+        """Whether the function calls itself, giving it the only local that it changes."""
+        source = self.scope.call.source
+        if getattr(node.func, "id", None) != source.name:
+            return False
+        given = dict(zip(source.parameters, map(ast.unparse, node.args), strict=False))
+        is_whole = len(given) == len(source.parameters)
+        return is_whole and source.changing == {name} and given.get(name) == name
+
     def recur(self, name: str, node: ast.Call) -> None:
         """`name = itself(..., name)`. All depths share that local, and are one stage."""
         outer, source = self.scope, self.scope.call.source
         names = dict(zip(source.parameters, self.values(node.args), strict=True))
-        if source.changing != {name} or names.get(name) != outer.names[name]:
-            raise KernelError("a function that calls itself may change only what it hands on")
         self.scope = Scope(outer.function, outer.call, names, began=self.statements)
         self.run(source.body)
         result, self.scope = self.scope.result, outer
@@ -362,9 +369,9 @@ class Specializer:
                     value=ast.ListComp(generators=[ast.comprehension(ifs=[]) as each]) as items,
                 ):
                     self.scope.names[name] = self.comprehension(name.rstrip("s"), items.elt, each)
-                case ast.Assign(
-                    targets=[ast.Name(id=name)], value=ast.Call(func=ast.Name(id=called)) as call
-                ) if called == self.scope.function.__name__:
+                case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call() as call) if (
+                    self.hands_on(name, call)
+                ):
                     self.recur(name, call)
                 case (
                     ast.Assign(targets=[target], value=value)

@@ -11,7 +11,7 @@ constants alone, so such code may be any Python. What remains for the board may 
   A loop or list comprehension over any other constant iterable, such as `unrolled(n)`, is unrolled.
 - `array[i]`, `record_array[i].lane`, and `array[start:]`, a view that costs one pointer.
 - `getattr` and `setattr` with a constant name, and tuples of locals with a constant index.
-- `total = itself(..., total)`, where constants decide how deep a function calls itself.
+- a function that calls itself, where constants decide how deep.
 
 The prover follows the range of each local through branches and loops. It knows a field only by its
 declared bounds, so load a field into a local before testing it, and clamp what you store.

@@ -13,10 +13,11 @@ from hdcast_firmware.kernel.frozen import REPLACEMENTS
 from hdcast_firmware.kernel.step import step
 
 
-def frozen(model: Model) -> Model:
-    """Its outputs are those of `model` with learning switched off, from no learner and less state."""
+def frozen(model: Model, form: str = "c") -> Model:
+    """Its outputs are those of `model` with learning switched off, from less state."""
     queries = [query.kernel for query in query_routines(model.program)]
-    if quicker := recast(model.program, model.state):
+    # As viper, comparisons can take more RAM than the whole model with its learner.
+    if form != "viper" and (quicker := recast(model.program, model.state)):
         program, state = quicker
         prove(kernel := specialize(step, program, REPLACEMENTS))
     else:

@@ -75,4 +75,6 @@ class Info:
 def describe(model: Model, board: Board, progress: Progress, frozen: bool = False) -> Info:
     progress(f"building the code for the {board.title} and counting its cycles")
     costs = measure(freezing.frozen(model) if frozen else model, board)
+    if frozen and "viper" in costs:
+        costs["viper"] = measure(freezing.frozen(model, "viper"), board)["viper"]
     return Info(Summary(model), board, costs, frozen)

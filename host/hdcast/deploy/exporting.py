@@ -43,7 +43,7 @@ def export(
                 "--frozen is for a module or a header, and not for a server; "
                 "choose --format viper, native or c, or on a Pi, c"
             )
-        model = freezing.frozen(model)
+        model = freezing.frozen(model, format)
     if format in ("uf2", "hex"):
         return images.export_image(model, folder, format, board, name, firmware)
     if firmware is not None:
