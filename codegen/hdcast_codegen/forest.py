@@ -42,7 +42,7 @@ class _Recast(Program):
     def shape(self) -> Any:
         shape = Program(self.core, self.constants, self.tables).shape
         target = shape.rings[0]
-        changes = {
+        changes: dict[str, dict[str, Any]] = {
             "history": {"size": _words(shape.rings), "measured": _words([target])},
             "levels": {
                 "name": "signals",
