@@ -296,7 +296,7 @@ def weigh(m: Levels, ahead: int, lag: int) -> int:
             trained += m.bit_weights[own(m, dimension)]
             cell = m.bit_cells[dimension]
             correction += cell.weight >> (CORRECTION_BITS + finer_bits(m.words) - WEIGHT_BITS)
-            variance += cell.variance >> 4
+            variance += cell.variance >> 4  # Q24 to Q20
     m.correction = correction >> WEIGHT_BITS
     m.bit_variance = variance
     return trained
@@ -319,12 +319,13 @@ def learn(m: Levels, ahead: int, reading: int) -> None:
     saved = clamp(magnitude(trained_error) - magnitude(error), -(1 << 19), (1 << 19) - 1)
     benefit = merit.benefit
     finer = finer_benefit(m)
+    # A moving mean over 64 readings.
     benefit += pooled(m, ((saved << (SPREAD_BITS + finer)) - benefit) >> 6)
     merit.benefit = clamp(benefit, -(1 << (24 + finer)), (1 << (24 + finer)) - 1)
     noise = m.learner[STEADY_NOISE * m.near + ahead]
     # A mean over many series is held against their usual error, and not that of a calm one.
     spread = m.usual_spread[ahead] if m.pooled_bits else m.tracks[ahead].spread
-    if benefit >> finer > spread >> 3:
+    if benefit >> finer > spread >> 3:  # an eighth of the usual error
         noise = m.learner[DRIFT_NOISE * m.near + ahead]
     if m.near > 1 or m.series_count > 1:
         weigh(m, ahead, ahead)  # other queries have been weighed, and learned from, since
@@ -343,15 +344,15 @@ def kalman_update(m: Levels, ahead: int, error: int, noise: int) -> None:
     features = features_at(m, ahead)
     cells = m.term_cells[ahead * len(m.terms) :]
     # A pull is a variance times its feature, Q16.
-    uncertainty = (1 << 22) + (1 << 7)
+    uncertainty = (1 << 22) + (1 << 7)  # Q22: the noise, and half of a Q14 unit
     for index in range(len(m.terms)):
         feature = features[index]
-        uncertainty += (feature * cells[index].variance >> 14) * feature
-    inverse = reciprocal((uncertainty >> 8) + (m.bit_variance >> 6))
-    stride = shift_to_nearest(error * inverse, 14 + m.pooled_bits)
+        uncertainty += (feature * cells[index].variance >> 14) * feature  # Q30 to Q16, then Q22
+    inverse = reciprocal((uncertainty >> 8) + (m.bit_variance >> 6))  # Q22 and Q20 to Q14
+    stride = shift_to_nearest(error * inverse, 14 + m.pooled_bits)  # in readings
     for index in range(len(m.terms)):
         term = cells[index]
-        pull = features[index] * term.variance >> 14
+        pull = features[index] * term.variance >> 14  # Q30 to Q16
         correct(term, pull, stride, inverse, noise)
     stride = clamp(stride << finer_bits(m.words), -(1 << 17), (1 << 17) - 1)
     query = query_at(m, ahead)
@@ -359,7 +360,7 @@ def kalman_update(m: Levels, ahead: int, error: int, noise: int) -> None:
         first = (ahead * m.words + word) * 32
         for bit in set_bits(query[word]):
             cell = m.bit_cells[first + bit]
-            correct(cell, cell.variance >> 8, stride, inverse, noise)
+            correct(cell, cell.variance >> 8, stride, inverse, noise)  # a feature of 1: Q24 to Q16
 
 
 class Cell(Protocol):
@@ -370,7 +371,7 @@ class Cell(Protocol):
 def correct(cell: Cell, pull: int, stride: int, inverse: int, noise: int) -> None:
     half = (cell.weight >> 1) + pull * stride  # Q16, which leaves room for the sum
     cell.weight = clamp(half, -CORRECTION_LIMIT, CORRECTION_LIMIT - 1) << 1
-    explained = (pull * inverse >> 14) * pull >> 8
+    explained = (pull * inverse >> 14) * pull >> 8  # Q30 to Q16, then Q32 to Q24
     cell.variance = clamp(cell.variance - explained + noise, 0, VARIANCE_MAX)
 
 

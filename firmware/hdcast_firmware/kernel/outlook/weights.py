@@ -60,7 +60,7 @@ def move_weight(weights: Array, gram: Array, places: Array, term: int, resistanc
     """By the largest power of two, up to a half, that its pull pays for at least two thirds of."""
     pull = weights[term].pull
     strength = magnitude(pull)
-    strength += strength >> 1
+    strength += strength >> 1  # three halves
     halvings = 0
     for tried in range(MOST_HALVINGS):
         resistance >>= 1
@@ -68,7 +68,7 @@ def move_weight(weights: Array, gram: Array, places: Array, term: int, resistanc
             halvings = tried + 1
             break
     if halvings:
-        way = (pull >> 31) | 1
+        way = (pull >> 31) | 1  # its sign
         weight = (weights[term].weight >> STORED_BITS) + ((1 << WEIGHT_BITS) >> halvings) * way
         if weight >= -WEIGHT_LIMIT and weight < WEIGHT_LIMIT:
             weights[term].weight = weight << STORED_BITS
