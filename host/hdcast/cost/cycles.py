@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import hdcast_boards
 from hdcast.cost.typical import typical_rows
@@ -19,6 +20,7 @@ from hdcast_firmware.kernel.frame import (
     TIME_AT,
     TIME_WRAP,
 )
+from hdcast_firmware.kernel.rhythm.state import phases
 
 # What stock MicroPython 1.25 spends around the kernel in `model.step_fixed(q)`: the method lookup,
 # the call and the conversions. tests/test_footprint.py measures it again.
@@ -121,19 +123,39 @@ class Cycles:
         return rows
 
     def _sample(self, state: Words, rows: Words, first: int = 0) -> tuple[list[_Step], Words]:
-        """The steps on the rows from `first` on, or one from each stretch; and the final state."""
+        """The steps on the rows from `first` on, or a sample of them; and the final state."""
         simulator, steps = Simulator(self._model.with_state(state)), []
         simulator.watch(rows[:first], [])
         rows, random = rows[first:], np.random.default_rng(0)
         cycles = self._counted(simulator.words, rows[0]).cycles
         wanted = max(_BUDGET // cycles, min(4 * _BUDGET // cycles, _ENOUGH_COUNTED))
         affordable = max(min(wanted, _SAMPLED_BYTES // state.nbytes), _FEWEST_COUNTED)
-        for part in np.array_split(rows, min(affordable, len(rows))):
-            chosen = random.integers(len(part))  # a kernel may have work that comes in turns
-            simulator.watch(part[:chosen], [])
-            steps.append(self._counted(simulator.state(), part[chosen].copy()))
-            simulator.watch(part[chosen:], [])
+        stretches = np.array_split(
+            self._by_work(simulator.state(), rows), min(affordable, len(rows))
+        )
+        done = 0
+        for chosen in sorted(random.choice(stretch) for stretch in stretches):
+            simulator.watch(rows[done:chosen], [])
+            steps.append(self._counted(simulator.state(), rows[chosen].copy()))
+            done = chosen
+        simulator.watch(rows[done:], [])
         return steps, simulator.words
+
+    def _by_work(self, state: Words, rows: Words) -> NDArray[np.intp]:
+        """The rows' numbers, with steps of like work together, so that each kind gets its share
+        of a sample. One that redraws the horizon or searches takes several times the mean."""
+        if not self._shape.anchors:
+            return np.arange(len(rows))
+        view, places = self._model.program.view, np.arange(len(state), dtype=np.int32)
+        signs = [view(places, "tallies", "turn"), view(places, "mood", "stale")[:1]]
+        if phases(self._shape):
+            signs.append(view(places, "misfits")[:1])
+        watched = np.concatenate(signs)
+        seen = Simulator(self._model.with_state(state)).watch(rows, watched.tolist())
+        moved = np.diff(seen, axis=0, prepend=state[watched][None]) != 0
+        turns = len(signs[0])
+        learned, is_redrawn = moved[:, :turns].sum(axis=1), seen[:, turns] == 0
+        return np.lexsort([learned, is_redrawn, moved[:, turns + 1 :].any(axis=1)])
 
     def _counted(self, state: Words, row: Words) -> _Step:
         self._kernel.load(state)
