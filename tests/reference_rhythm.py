@@ -286,10 +286,14 @@ class PhaseSearch:
 
     def _compare(self, misfits, left):
         c, s, now, search = self.c, self.s, self.now, self.search
-        totals = np.minimum(np.roll(s.misfits, -search.shift) + misfits // 4, SCORE_MAX)
+        shifts = np.arange(len(misfits))
+        glance = np.gcd(max(self.apart // 2**c.week_shift, 1), c.cycle // 2**c.week_shift)
+        is_scored = (shifts % glance == 0) | bool(search.is_open)
+        totals = np.minimum(np.roll(s.misfits, -search.shift) + is_scored * misfits // 4, SCORE_MAX)
         s.misfits[:] = np.roll(totals, search.shift)
-        slots = np.arange(len(totals)) * 2**c.week_shift
-        best, on_time = totals.argmin(), totals[slots % c.cycle == 0].min()
+        slots = shifts * 2**c.week_shift
+        best = shifts[is_scored][totals[is_scored].argmin()]
+        on_time = totals[slots % c.cycle == 0].min()
         if not search.is_open:
             searched = SEARCH_CYCLES * self.checks - left
             shares = [
@@ -300,6 +304,7 @@ class PhaseSearch:
             )
             if totals[best] < (totals[0] if left == 1 else on_time) // 8 * eighths:
                 search.is_open, search.checks_left = 1, SEARCH_CYCLES * self.checks
+                s.misfits[:] = np.roll(s.misfits[::glance].repeat(glance), -(glance // 2))
             elif searched >= 2 * self.checks and totals[best] > totals[0] - totals[0] // 8:
                 search.checks_left = 0
         least = totals[best]

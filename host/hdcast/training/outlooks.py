@@ -19,7 +19,7 @@ EXACT_UP_TO = 64  # a longer horizon works out only every other far step
 COARSE_FROM = 16
 NEAR_UP_TO = 16  # steps that are drawn afresh every time
 ALL_NEAR_UP_TO = 24  # a horizon this short is all drawn afresh
-FAR_KNOTS_A_STEP = 16  # on average; the far steps are drawn only as often as that allows
+FAR_KNOTS_A_STEP = 12  # roughly; the far steps are drawn only as often as that allows
 MOST_SERIES_APART = 8  # more series than this share their weights
 # What an interval's side starts as, by part: about two mean errors.
 FIRST_PARTS = (0.3, 0.6, 0.5, 0.15, 0.5, 0.05)
@@ -89,7 +89,7 @@ class Outlook(NamedTuple):
         flights = [-(-step // stride) for step, stride in zip(self.steps, strides, strict=True)]
         probe = max(index for index, step in enumerate(self.steps) if step < kernel.PROBES)
         near = sum(step <= NEAR_UP_TO for step in self.steps)
-        redraw_every = math.ceil(sum(map(len, knots[near:])) / FAR_KNOTS_A_STEP)
+        redraw_every = max(round(sum(map(len, knots[near:])) / FAR_KNOTS_A_STEP), 1)
         # Several series share their outputs, so none can be kept for the next step.
         is_all_drawn = horizon <= ALL_NEAR_UP_TO or series_count > 1
         constants = {

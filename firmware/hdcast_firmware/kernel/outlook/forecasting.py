@@ -184,22 +184,68 @@ def keeps_far_steps(m: Outlook) -> int:
     return keeps
 
 
-def publish(m: Outlook) -> None:
+def swing_gains(m: Outlook) -> tuple[int, int]:
+    """How much wider than usual the cycle and the week have lately swung, Q6."""
     mood = m.mood[0]
-    now = m.rhythm[0]
-    newest = m.newest
-    set_present_terms(m, newest)
-    # How much wider than usual the last cycle has swung, and how unsure its last hours were, Q6.
     gain = signed_ratio(mood.excess, mood.swing + 16, 64)
     weekly_gain = signed_ratio(mood.weekly_excess, mood.weekly_swing + 16, 127)
-    doubt_now = mood.doubt + (1 << DOUBT_BITS) // 8
-    unrest = smaller(ratio(mood.seen, doubt_now), 255)
-    carried = clamp(
-        (mood.recent >> (MEAN_BITS + 1)) * ratio(1 << DOUBT_BITS, doubt_now) >> 5,
-        -(1 << 21),
-        (1 << 21) - 1,
-    )
-    weights = line_weights(m, gain, weekly_gain)
+    return gain, weekly_gain
+
+
+def over_doubt(m: Outlook, value: int) -> int:
+    """`value` over the doubt of the last hours' slots, Q6."""
+    return ratio(value, m.mood[0].doubt + (1 << DOUBT_BITS) // 8)
+
+
+def carried_deviation(m: Outlook) -> int:
+    """The last hours' deviation, as it would be in a slot of usual doubt."""
+    carried = (m.mood[0].recent >> (MEAN_BITS + 1)) * over_doubt(m, 1 << DOUBT_BITS) >> 5
+    return clamp(carried, -(1 << 21), (1 << 21) - 1)
+
+
+def set_terms_ahead(
+    m: Outlook, anchor: int, slot: Any, weekly: int, gains: tuple[int, int], carried: int
+) -> None:
+    """`slot` and `weekly` are the rhythm at the anchor's step."""
+    now = m.rhythm[0]
+    change = slot.usual - now.usual
+    m.anchor_terms[USUAL] = term(change + now.trend * m.anchor_steps[anchor])
+    m.anchor_terms[LATELY] = slot.lately
+    m.anchor_terms[WEEKLY] = weekly
+    m.anchor_terms[SWING] = (change + ((weekly - now.weekly) >> 1)) * gains[0] >> 6
+    m.anchor_terms[WEEKLY_SWING] = (weekly - now.weekly) * gains[1] >> 6
+    m.anchor_terms[CARRIED] = term(carried * (slot.doubt >> (DOUBT_BITS - 6)) >> 6)
+    m.anchor_terms[HINT] = m.mood[0].core_move
+    if m.has_hints and anchor > 0:
+        m.anchor_terms[HINT] = m.hints[anchor]
+
+
+def forecast_anchor(m: Outlook, anchor: int, index: int, scale: int, shift: int) -> int:
+    """The move that its terms forecast, which is also kept in flight `index`."""
+    newest = m.newest
+    move = weighted_move(m, anchor, m.features_flying[index * FLIGHT_FEATURES :], shift)
+    if m.posts[anchor].lead < 0:
+        move = 0
+    if anchor == 0:
+        set_estimate(m, 0, newest + move)
+        move = term(issued(m, 0, 0) - newest)
+    if anchor == m.probe_anchor:
+        m.probes[place(m, PROBES, 0)] = swing(move)
+    flight = m.flying[index]
+    flight.made_at = m.mood[0].step
+    flight.scale = scale
+    flight.origin = newest
+    flight.move = feature(move >> shift)
+    return move
+
+
+def publish(m: Outlook) -> None:
+    newest = m.newest
+    set_present_terms(m, newest)
+    gains = swing_gains(m)
+    unrest = smaller(over_doubt(m, m.mood[0].seen), 255)
+    carried = carried_deviation(m)
+    weights = line_weights(m, gains[0], gains[1])
     start = 0
     keeps = keeps_far_steps(m) if m.redraw_every > 1 else 0
     for anchor in range(m.anchors):
@@ -209,50 +255,18 @@ def publish(m: Outlook) -> None:
             is_kept = 1
         # A kept anchor is still needed to learn from, and the last one for the step that is new.
         if not is_kept or index != m.flights or anchor == m.anchors - 1:
-            post = m.posts[anchor]
-            steps = m.anchor_steps[anchor]
-            slot = slot_ahead(m, steps - 1)
-            weekly = weekly_ahead(m, steps - 1)
-            change = slot.usual - now.usual
-            m.anchor_terms[USUAL] = term(change + now.trend * steps)
-            m.anchor_terms[LATELY] = slot.lately
-            m.anchor_terms[WEEKLY] = weekly
-            m.anchor_terms[SWING] = (change + ((weekly - now.weekly) >> 1)) * gain >> 6
-            m.anchor_terms[WEEKLY_SWING] = (weekly - now.weekly) * weekly_gain >> 6
-            m.anchor_terms[CARRIED] = term(carried * (slot.doubt >> (DOUBT_BITS - 6)) >> 6)
-            m.anchor_terms[HINT] = mood.core_move
-            if m.has_hints and anchor > 0:
-                m.anchor_terms[HINT] = m.hints[anchor]
-            features = m.features_flying[index * FLIGHT_FEATURES :]
-            scale = error_mean(post.error + post.change)
+            ahead = m.anchor_steps[anchor] - 1
+            slot = slot_ahead(m, ahead)
+            weekly = weekly_ahead(m, ahead)
+            set_terms_ahead(m, anchor, slot, weekly, gains, carried)
+            scale = error_mean(m.posts[anchor].error + m.posts[anchor].change)
             shift = feature_shift(scale)
-            move = weighted_move(m, anchor, features, shift)
-            shape = shape_of(slot, weekly, weights)
-            if post.lead < 0:
-                move = 0
-            if anchor == 0:
-                set_estimate(m, 0, newest + move)
-                move = term(issued(m, 0, 0) - newest)
-            if anchor == m.probe_anchor:
-                m.probes[place(m, PROBES, 0)] = swing(move)
-            flight = m.flying[index]
-            flight.made_at = mood.step
-            flight.scale = scale
-            flight.origin = newest
-            flight.move = feature(move >> shift)
-            draw(
-                m,
-                anchor,
-                newest + start,
-                term(move - shape - start),
-                weights,
-                unrest,
-                index,
-                shift,
-                is_kept,
-            )
-            start = move - shape
-    mood.is_fresh = 0
+            move = forecast_anchor(m, anchor, index, scale, shift)
+            end = move - shape_of(slot, weekly, weights)
+            rise = term(end - start)
+            draw(m, anchor, newest + start, rise, weights, unrest, index, shift, is_kept)
+            start = end
+    m.mood[0].is_fresh = 0
     if not keeps:
         fill_between_knots(m)
 

@@ -4,6 +4,8 @@ A power cut that no clock saw shows only in the readings. So the rhythm is check
 cycle, and when it fits much worse than usual, every shift in time is scored for seven cycles.
 """
 
+import math
+
 from hdcast_firmware.kernel.frame import NO_CLOCK
 from hdcast_firmware.kernel.language import (
     clamp,
@@ -47,6 +49,11 @@ def checks_per_cycle(m: Rhythmic) -> int:
 def checks_per_comparison(m: Rhythmic) -> int:
     """Neighbouring checks' changes overlap, so the costly comparison can skip every other."""
     return 2 if checks_per_cycle(m) >= 2 * CHECKS_BACK else 1
+
+
+def shifts_per_glance(m: Rhythmic) -> int:
+    """Until a search is open, it scores only shifts about a check apart. A power of two."""
+    return math.gcd(max(slots_per_check(m) >> m.week_shift, 1), m.cycle >> m.week_shift)
 
 
 def daily_misfit(m: Rhythmic, change: int, hour: int) -> int:
@@ -144,16 +151,17 @@ def compare_shifts(m: Rhythmic, change: int, left: int) -> None:
     least = SCORE_MAX
     least_on_time = SCORE_MAX  # of the shifts by whole cycles
     for part in range(in_a_cycle):
-        excess = daily_misfit(m, change, hour)
-        for cycles in range(phases(m) // in_a_cycle):
-            further = cycles * in_a_cycle + part
-            own = misfit(m, excess, wrapped(first_slot + further, phases(m)))
-            shift = wrapped(first_shift + further, phases(m))
-            total = clamp(m.misfits[shift] + (own >> 2), 0, SCORE_MAX)
-            m.misfits[shift] = total
-            if total < least or (total == least and further < best):
-                least = total
-                best = further
+        if part & (shifts_per_glance(m) - 1) == 0 or search.is_open:
+            excess = daily_misfit(m, change, hour)
+            for cycles in range(phases(m) // in_a_cycle):
+                further = cycles * in_a_cycle + part
+                own = misfit(m, excess, wrapped(first_slot + further, phases(m)))
+                shift = wrapped(first_shift + further, phases(m))
+                total = clamp(m.misfits[shift] + (own >> 2), 0, SCORE_MAX)
+                m.misfits[shift] = total
+                if total < least or (total == least and further < best):
+                    least = total
+                    best = further
         if part == 0:
             least_on_time = least
         hour = wrapped(hour + (1 << m.week_shift), m.cycle)
@@ -193,8 +201,18 @@ def weigh_evidence(m: Rhythmic, left: int, least: int, least_on_time: int, own: 
     if least < (rival >> 3) * eighths:
         search.is_open = 1
         search.checks_left = SEARCH_CYCLES * cycle
+        if shifts_per_glance(m) > 1:
+            score_shifts_between(m)
     elif left <= (SEARCH_CYCLES - 2) * cycle and least > own - (own >> 3):
         search.checks_left = 0
+
+
+def score_shifts_between(m: Rhythmic) -> None:
+    """Each shift that was passed over starts with the score of the nearest that was not."""
+    apart = shifts_per_glance(m)
+    bits = apart.bit_length() - 1
+    for shift in range(phases(m)):
+        m.misfits[shift] = m.misfits[wrapped((shift + apart // 2) >> bits << bits, phases(m))]
 
 
 def start_over(m: Rhythmic, lately: int) -> None:
