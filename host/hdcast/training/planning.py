@@ -2,19 +2,30 @@
 
 import dataclasses
 
+import numpy as np
+
 from hdcast.model.rhythm import MOST_SLOTS, Rhythm
+from hdcast.training.bends import bend
 from hdcast.training.blueprint import Blueprint
 from hdcast.training.dataset import Dataset
 from hdcast.training.outlooks import Outlook, anchors_for
 from hdcast.training.seasons import strongest_season
 
 MOST_NEAR = 4  # a core learns a horizon this short step by step, given a long log
+MOST_DENSE = 32  # and this long, where anchors cannot follow the signal
+MOST_BEND = 0.09  # daily sensor logs stay under 0.07
+MOST_ANCHORS = 24
 LONG_LOG_CYCLES = 28
 HINT_HORIZONS = 28  # the readings, in horizons, that the core needs to add to far forecasts
 
 
 def _clock_rhythm(blueprint: Blueprint) -> Rhythm:
     return Rhythm.of_clock(blueprint.ticks(blueprint.period_ms), blueprint.ticks_per_second)
+
+
+def _centred_rhythm(data: Dataset) -> Rhythm:
+    rhythm = _clock_rhythm(data.blueprint)
+    return rhythm if data.clock is None else rhythm.centred_on(data.clock[data.present])
 
 
 def without_log(blueprint: Blueprint) -> Blueprint:
@@ -33,18 +44,46 @@ def planned(data: Dataset, most_near: int = MOST_NEAR, can_hint: bool = True) ->
     if not blueprint.forecasts:
         return data
     horizon, readings = blueprint.horizon, int(data.present.sum())
-    rhythm, outlook = _clock_rhythm(blueprint), Outlook()
-    if data.clock is not None:
-        rhythm = rhythm.centred_on(data.clock[data.present])
+    rhythm, outlook = _centred_rhythm(data), Outlook()
     is_short = readings / len(blueprint.scales) < LONG_LOG_CYCLES * rhythm.cycle_steps
     if horizon > most_near or (rhythm.cycle and is_short and horizon > 1):
-        if not rhythm.cycle:
-            season = strongest_season(data.readings, len(blueprint.scales), MOST_SLOTS)
-            rhythm = Rhythm.of_steps(season) if season else Rhythm.of_level(horizon)
         has_hints = can_hint and readings >= HINT_HORIZONS * horizon
-        outlook = Outlook.at(anchors_for(horizon))._replace(has_hints=has_hints)
+        own_rhythm, anchors = _fitting_rhythm(data, rhythm), anchors_for(horizon)
+        if has_hints and bend(data, own_rhythm, anchors) > MOST_BEND:
+            if horizon <= MOST_DENSE:
+                return step_by_step(data)
+            even = np.linspace(1, horizon, MOST_ANCHORS - len(anchors)).round().astype(int)
+            anchors = tuple(sorted({*anchors, *even.tolist()}))
+        rhythm, outlook = own_rhythm, Outlook.at(anchors)._replace(has_hints=has_hints)
     blueprint = dataclasses.replace(blueprint, rhythm=rhythm, outlook=outlook)
     return dataclasses.replace(data, blueprint=blueprint)
+
+
+def _fitting_rhythm(data: Dataset, of_clock: Rhythm) -> Rhythm:
+    """The clock's, unless the log swings to a season of its own, such as the tide's."""
+    blueprint, anchors = data.blueprint, anchors_for(data.blueprint.horizon)
+    if of_clock.cycle and bend(data, of_clock, anchors) <= MOST_BEND:
+        return of_clock
+    season = strongest_season(data.readings, len(blueprint.scales), MOST_SLOTS)
+    counted = Rhythm.of_steps(season) if season else Rhythm.of_level(blueprint.horizon)
+    if of_clock.cycle and (
+        blueprint.horizon <= MOST_DENSE or bend(data, counted, anchors) > MOST_BEND
+    ):
+        return of_clock
+    return counted
+
+
+def step_by_step(data: Dataset) -> Dataset:
+    """With no outlook: the core learns each step of the horizon."""
+    blueprint = dataclasses.replace(data.blueprint, rhythm=_centred_rhythm(data), outlook=Outlook())
+    return dataclasses.replace(data, blueprint=blueprint)
+
+
+def is_led_by_inputs(blueprint: Blueprint) -> bool:
+    """Whether other inputs tell of far steps, which they may do at any step between anchors."""
+    return (
+        bool(blueprint.outlook.has_hints and blueprint.inputs) and blueprint.horizon <= MOST_DENSE
+    )
 
 
 def without_hints(data: Dataset) -> Dataset:

@@ -15,7 +15,7 @@ from hdcast.training.levels.drafts import draft
 from hdcast.training.levels.fitting import Fit
 from hdcast.training.levels.recipe import Recipe
 from hdcast.training.levels.sizing import chosen_sizes
-from hdcast.training.planning import planned
+from hdcast.training.planning import is_led_by_inputs, planned, step_by_step
 from hdcast.training.settings import Settings
 from hdcast_firmware.kernel import frame
 
@@ -51,6 +51,8 @@ def _importance(recipe: Recipe, examples: Examples) -> dict[str, float]:
 
 def train_default(data: Dataset, settings: Settings, progress: Progress) -> Model:
     trained = draft(planned(data), settings, progress)
+    if is_led_by_inputs(trained.blueprint):
+        trained = draft(step_by_step(data), settings, progress)
     sizes = chosen_sizes(trained.fits, trained.model, settings, progress)
     model, recipes = with_head_start(trained.model(sizes), data.rows), trained.recipes(sizes)
     shares = Counter[str]()
