@@ -15,6 +15,7 @@ from hdcast_firmware.kernel.rhythm.learning import (
 from hdcast_firmware.kernel.rhythm.phase import (
     CONVINCING_EIGHTHS,
     FAILING_CYCLES,
+    LOST_MISFITS,
     RELEARNING_VISITS,
     SEARCH_CYCLES,
     SETTLED_VISITS,
@@ -69,6 +70,10 @@ class WithRhythm(Reference):
     def now(self):
         return Record(self.s.rhythm)
 
+    @property
+    def is_lost(self):
+        return bool(CHECKS_BACK % self.c.cycle and self.s.search.is_lost[0])
+
     def signal(self, signal):
         if self.c.follows_clock and signal.source in (TIME_OF_DAY, WEEKDAY):
             days, ticks = divmod(self.now.moment, 86_400 * self.c.ticks_per_second)
@@ -102,13 +107,16 @@ class WithRhythm(Reference):
         is_new_slot = c.cycle > 1 and self._find_slot()
         self._follow_pace(newest - self._previous)
         distance = newest - now.level - now.usual - now.weekly // 2
-        reach = SWING_LIMIT - 1 if s.age[0] else clip(now.size // 16, 0, SWING_LIMIT - 1)
+        is_placed = s.age[0] and not now.has_shifted
+        reach = SWING_LIMIT - 1 if is_placed else clip(now.size // 16, 0, SWING_LIMIT - 1)
         deviation = now.deviation = within(distance, reach)
         if beyond := clip(distance - deviation, 2 - 2**30, 2**30 - 2):
             now.level = saturate(now.level + beyond, 30)
             now.drift = mean(
                 within(now.drift + 16 * swing(beyond), ODD_DEVIATION * max(now.size, 0))
             )
+        if now.has_shifted:
+            now.has_shifted = now.drift = now.lasting = 0
         if (ring := c.rings[c.input_count + 1]).size:
             weekly = now.weekly // 2 * (-1 if c.uses_week else 1)
             self.push(s.history, ring, deviation + weekly + now.drift // 16)
@@ -183,7 +191,8 @@ class WithRhythm(Reference):
         now.level = saturate(now.level + step, 30)
         now.drift = mean(within(now.drift - now.drift // 2 ** (bits + 4) + 16 * step, odd))
         sample = min(16 * abs(deviation), 2 * odd if now.gear == bits + 2 else 2**31)
-        now.size = towards(size, sample, now.gear)
+        if not self.is_lost:
+            now.size = towards(size, sample, now.gear)
 
     def _teach(self, newest, deviation):
         c, s, now = self.c, self.s, self.now
@@ -209,13 +218,13 @@ class WithRhythm(Reference):
         odd, step = SWING_LIMIT - 1, 0
         if slot.visits > TELLING_VISITS:
             odd = clip(now.size // 16 * ODD_DEVIATION + 16, 0, odd)
+        odd, deviation = (0, 0) if self.is_lost else (odd, deviation)
         if c.cycle > 1:
             common = swing(now.total // 2 ** int(np.ceil(np.log2(c.cycle))))
             step = rounded((within(deviation, odd) - common) * c.day_shares[slot.visits], 8)
             now.total, slot.usual = saturate(now.total + step, 30), swing(slot.usual + step)
         week_slot, part = divmod(now.slot, 2**c.week_shift)
-        is_in_doubt = CHECKS_BACK % c.cycle and s.search.is_open[0] and s.search.checks_left[0]
-        if c.week_slots and part == 2**c.week_shift - 1 and not is_in_doubt:
+        if c.week_slots and part == 2**c.week_shift - 1:
             remainder = within(deviation - now.weekly // 2, odd) * c.week_shares[slot.visits]
             s.week[week_slot] = swing(s.week[week_slot] + rounded(remainder, 8))
         if c.anchors:
@@ -268,13 +277,16 @@ class PhaseSearch:
         is_settled, left = s.slots.visits[self.now.hour] > SETTLED_VISITS, search.checks_left
         if left:
             search.checks_left -= 1
-            if self.checks < 2 * CHECKS_BACK or left % 2:
+            if self.checks < 2 * CHECKS_BACK or left % 4 in (1, 2):
                 self._compare(misfits, left)
         elif search.adrift or (is_odd and is_settled):
             if not (search.adrift and self.is_told):
                 search.checks_left = SEARCH_CYCLES * self.checks
             search.is_open = search.adrift and not self.is_told
             search.adrift = search.shift = s.misfits[:] = 0
+        search.is_lost = search.checks_left > 0 and (
+            search.is_open or lately > max(LOST_MISFITS * usual, 512)
+        )
         search.failing = (search.failing + 1) * (is_odd and lately > 896)
         if search.failing > FAILING_CYCLES * self.checks:
             search.failing = 0
@@ -312,6 +324,7 @@ class PhaseSearch:
         if began_on_time and least > s.misfits[0] // 4 * 3:
             least, best = 0, -search.shift % len(totals)
         if search.is_open and least < totals[0] - totals[0] // 32:
+            now.has_shifted = 1
             search.shift = (search.shift + best) % len(totals)
             ticks, season = slots[best] * c.slot_ticks, c.season * c.slot_ticks
             now.moment = (now.moment + ticks) % season

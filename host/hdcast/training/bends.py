@@ -1,6 +1,7 @@
 """Whether a straight line between anchors can follow what a rhythm leaves of a log."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdcast.model.rhythm import Rhythm
 from hdcast.training.dataset import Dataset
@@ -11,13 +12,13 @@ LEAST_SEASONS = 4
 STRETCH_CYCLES = 14
 
 
-def bend(data: Dataset, rhythm: Rhythm, anchors: tuple[int, ...]) -> float:
-    """How far the squared change over each step of the horizon departs from a line through the
-    anchors', as a share of the largest. An oscillation between them makes it large."""
+def changes_left(data: Dataset, rhythm: Rhythm) -> NDArray[np.float64]:
+    """By step of the horizon: the mean squared change that the rhythm does not account for."""
+    steps = np.arange(1, data.blueprint.horizon + 1)
     readings = data.readings[-EXAMINED_STEPS:]
     known = (readings[1:] != MISSING) & (readings[:-1] != MISSING)
-    if known.sum() < 2 * anchors[-1]:
-        return 0.0
+    if known.sum() < 2 * len(steps):
+        return np.zeros(len(steps))
     moves = np.diff(readings.astype(float))
     moves = np.clip(moves, *np.quantile(moves[known], (0.001, 0.999))) * known
     places = np.arange(len(moves))
@@ -33,7 +34,11 @@ def bend(data: Dataset, rhythm: Rhythm, anchors: tuple[int, ...]) -> float:
         usual = np.bincount(groups, moves) / np.maximum(np.bincount(groups, known), 1)
         moves = (moves - usual[groups]) * known
     left = np.cumsum(moves)
-    steps = np.arange(1, anchors[-1] + 1)
-    squares = np.array([np.mean((left[step:] - left[:-step]) ** 2) for step in steps])
-    line = np.interp(steps, anchors, squares[np.array(anchors) - 1])
+    return np.array([np.mean((left[step:] - left[:-step]) ** 2) for step in steps])
+
+
+def bend(squares: NDArray[np.float64], anchors: tuple[int, ...]) -> float:
+    """How far `changes_left` departs from a line through the anchors', as a share of the largest.
+    An oscillation between anchors makes it large."""
+    line = np.interp(np.arange(1, len(squares) + 1), anchors, squares[np.array(anchors) - 1])
     return float(np.sqrt(np.mean((squares - line) ** 2)) / (squares.max() + 1))

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from hdcast.model.rhythm import MOST_SLOTS, Rhythm
-from hdcast.training.bends import bend
+from hdcast.training.bends import bend, changes_left
 from hdcast.training.blueprint import Blueprint
 from hdcast.training.dataset import Dataset
 from hdcast.training.outlooks import Outlook, anchors_for
@@ -49,7 +49,7 @@ def planned(data: Dataset, most_near: int = MOST_NEAR, can_hint: bool = True) ->
     if horizon > most_near or (rhythm.cycle and is_short and horizon > 1):
         has_hints = can_hint and readings >= HINT_HORIZONS * horizon
         own_rhythm, anchors = _fitting_rhythm(data, rhythm), anchors_for(horizon)
-        if has_hints and bend(data, own_rhythm, anchors) > MOST_BEND:
+        if has_hints and bend(changes_left(data, own_rhythm), anchors) > MOST_BEND:
             if horizon <= MOST_DENSE:
                 return step_by_step(data)
             even = np.linspace(1, horizon, MOST_ANCHORS - len(anchors)).round().astype(int)
@@ -61,14 +61,14 @@ def planned(data: Dataset, most_near: int = MOST_NEAR, can_hint: bool = True) ->
 
 def _fitting_rhythm(data: Dataset, of_clock: Rhythm) -> Rhythm:
     """The clock's, unless the log swings to a season of its own, such as the tide's."""
-    blueprint, anchors = data.blueprint, anchors_for(data.blueprint.horizon)
-    if of_clock.cycle and bend(data, of_clock, anchors) <= MOST_BEND:
-        return of_clock
-    season = strongest_season(data.readings, len(blueprint.scales), MOST_SLOTS)
-    counted = Rhythm.of_steps(season) if season else Rhythm.of_level(blueprint.horizon)
-    if of_clock.cycle and (
-        blueprint.horizon <= MOST_DENSE or bend(data, counted, anchors) > MOST_BEND
-    ):
+    horizon = data.blueprint.horizon
+    if of_clock.cycle:
+        left = changes_left(data, of_clock)
+        if horizon <= MOST_DENSE or bend(left, anchors_for(horizon)) <= MOST_BEND:
+            return of_clock
+    season = strongest_season(data.readings, len(data.blueprint.scales), MOST_SLOTS)
+    counted = Rhythm.of_steps(season) if season else Rhythm.of_level(horizon)
+    if of_clock.cycle and 2 * changes_left(data, counted).sum() > left.sum():
         return of_clock
     return counted
 

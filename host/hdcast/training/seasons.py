@@ -12,7 +12,9 @@ DEFAULT_WINDOW = 512
 EXAMINED_STEPS = 1 << 16
 
 
-def _repeats(readings: Words, shortest: int, longest: int) -> list[tuple[int, float]]:
+def _repeats(
+    readings: Words, shortest: int, longest: int, discount: float
+) -> list[tuple[int, float]]:
     """The lags at which the changes correlate best, beyond chance, and how well."""
     recent = readings[-EXAMINED_STEPS:]
     present = recent != MISSING
@@ -22,7 +24,7 @@ def _repeats(readings: Words, shortest: int, longest: int) -> list[tuple[int, fl
     correlation = np.fft.irfft(np.abs(spectrum) ** 2)[: longest + 1]
     chance = 4 * correlation[0] / np.sqrt(present.sum())
     # Every multiple of a season repeats too, and a longer one must be clearly better.
-    discounted = correlation[shortest:] * np.arange(shortest, longest + 1) ** -0.1
+    discounted = correlation[shortest:] * np.arange(shortest, longest + 1) ** -discount
     ranked = np.argsort(-discounted, kind="stable")[:3] + shortest
     least = max(chance, 0.05 * correlation[0])
     return [
@@ -34,7 +36,7 @@ def strongest_season(readings: Words, series_count: int, longest: int) -> int:
     """Its steps, or 0. Smooth changes correlate at short lags too, but not as a peak."""
     longest = min(longest, int((readings != MISSING).sum()) // series_count // 4)
     for shortest in (SHORTEST_SEASON, 4 * SHORTEST_SEASON, 16 * SHORTEST_SEASON):
-        found = _repeats(readings, shortest - 1, longest)
+        found = _repeats(readings, shortest - 1, longest, 0.02)
         if found and found[0][0] >= shortest:
             return found[0][0]
     return 0
@@ -47,7 +49,7 @@ def lags_to_try(
     length = int((readings != MISSING).sum()) // series_count
     longest = min((settings.window or DEFAULT_WINDOW) - 1, max(length // 3, 1))
     lags = set(range(1, NEAR_LAGS + 1))
-    repeats = _repeats(readings, NEAR_LAGS, max(longest - 1, 0))
+    repeats = _repeats(readings, NEAR_LAGS, max(longest - 1, 0), 0.1)
     for season in seasons + [lag for lag, _ in repeats]:
         # Lag `season` is in step with the newest reading, and one less with the next reading.
         ahead = range(1, settings.horizon + 1, -(-settings.horizon // 24))

@@ -34,7 +34,14 @@ from hdcast_firmware.kernel.outlook.state import (
     Outlook,
 )
 from hdcast_firmware.kernel.outlook.weights import add_row, summed
-from hdcast_firmware.kernel.rhythm.state import DOUBT_BITS, MEAN_BITS, SHARE_BITS, mean, swing
+from hdcast_firmware.kernel.rhythm.state import (
+    DOUBT_BITS,
+    MEAN_BITS,
+    SHARE_BITS,
+    is_lost,
+    mean,
+    swing,
+)
 
 SCALE_BITS = 6  # a scale, in its features' units, has this many
 ODD_FEATURES = 1536  # their sizes, summed
@@ -87,6 +94,8 @@ def follow_mood(m: Outlook, newest: int) -> None:
         if height < 0:
             height = -height
             excess = -excess
+        if is_lost(m):
+            excess = 0
         weeks = m.cycle_bits + 4  # 2**weeks steps are about two weeks
         mood.weekly_swing = mean(mood.weekly_swing + ((height - mood.weekly_swing) >> weeks))
         mood.weekly_excess = mean(mood.weekly_excess + ((excess - mood.weekly_excess) >> weeks))
@@ -162,7 +171,7 @@ def settle(m: Outlook, anchor: int, index: int, newest: int) -> None:
     # The last value must be clearly better, a quarter in squared error, to take over.
     saved = change * change + (change * change >> 2) - error * error
     post.lead = summed(post.lead + ((saved - post.lead) >> 6))
-    if not m.frozen:
+    if not m.frozen and not is_lost(m):
         error = within(
             error, clamp(flight.scale >> MEAN_BITS >> shift, 1, 1 << SCALE_BITS) * ODD_ERROR
         )

@@ -20,6 +20,7 @@ from hdcast_firmware.kernel.rhythm.state import (
     SHARE_BITS,
     SWING_LIMIT,
     Rhythmic,
+    is_lost,
     mean,
     phases,
     season_ticks,
@@ -44,11 +45,15 @@ def follow_rhythm(m: Rhythmic, move: int) -> None:
     # The weekly remainder is noisy, so all but the core count half of it.
     distance = newest - now.level - now.usual - (now.weekly >> 1)
     reach = SWING_LIMIT - 1
-    if m.age == 0:
+    if m.age == 0 or now.has_shifted:
         reach = clamp(now.size >> MEAN_BITS, 0, SWING_LIMIT - 1)
     deviation = within(distance, reach)
     if deviation != distance:
         move_level(m, clamp(distance - deviation, -2 * LIMIT, 2 * LIMIT))
+    if now.has_shifted:
+        now.has_shifted = 0
+        now.drift = 0
+        now.lasting = 0
     now.deviation = deviation
     ring = m.rings[m.input_count + 1]
     if ring.size:
@@ -194,7 +199,8 @@ def follow_level(m: Rhythmic, deviation: int) -> None:
     sample = magnitude(deviation) << MEAN_BITS
     if now.gear == m.cycle_bits + 2:
         sample = smaller(sample, odd * 2)
-    now.size = mean(size + ((sample - size) >> now.gear))
+    if not is_lost(m):
+        now.size = mean(size + ((sample - size) >> now.gear))
 
 
 def teach(m: Rhythmic, newest: int, deviation: int) -> None:
@@ -216,6 +222,9 @@ def teach(m: Rhythmic, newest: int, deviation: int) -> None:
         odd = SWING_LIMIT - 1
         if visits > TELLING_VISITS:
             odd = clamp((now.size >> MEAN_BITS) * ODD_DEVIATION + 16, 0, SWING_LIMIT - 1)
+        if is_lost(m):
+            odd = 0
+            deviation = 0
         step = 0
         if m.cycle > 1:
             # What all slots have in common belongs to the level.
@@ -245,9 +254,6 @@ def drawn_in(extreme: int, reading: int, side: int) -> int:
 
 def teach_week(m: Rhythmic, remainder: int, share: int) -> None:
     slot = m.rhythm[0].slot
-    if phases(m):  # noqa: SIM102 (the outer test is decided when the kernel is generated)
-        if m.search[0].is_open and m.search[0].checks_left:
-            share = 0  # the weekday is in doubt
     if (slot + 1) & ((1 << m.week_shift) - 1) == 0:
         slot >>= m.week_shift
         m.week[slot] = swing(m.week[slot] + shift_to_nearest(remainder * share, SHARE_BITS))

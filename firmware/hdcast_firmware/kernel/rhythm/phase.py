@@ -9,6 +9,7 @@ import math
 from hdcast_firmware.kernel.frame import NO_CLOCK
 from hdcast_firmware.kernel.language import (
     clamp,
+    larger,
     magnitude,
     ratio,
     shift_to_nearest,
@@ -30,6 +31,7 @@ from hdcast_firmware.kernel.rhythm.state import (
 )
 
 RELEARNING_VISITS = 16
+LOST_MISFITS = 3  # times the usual
 FAILING_CYCLES = 16  # for which a rhythm may fail before it is given up: longer than a holiday
 USUAL_BITS = 9  # the usual fit is the mean of 2**9 checks
 CONVINCING_EIGHTHS = ((1, 3), (2, 4), (3, 5))  # by cycles searched: of the misfit
@@ -46,9 +48,10 @@ def checks_per_cycle(m: Rhythmic) -> int:
     return m.cycle // slots_per_check(m)
 
 
-def checks_per_comparison(m: Rhythmic) -> int:
-    """Neighbouring checks' changes overlap, so the costly comparison can skip every other."""
-    return 2 if checks_per_cycle(m) >= 2 * CHECKS_BACK else 1
+def skipped_checks(m: Rhythmic) -> int:
+    """A mask. Neighbouring checks' changes overlap, so the costly comparison skips two in four:
+    with every other one, it could not tell on which of two hours a sudden change falls."""
+    return 2 if checks_per_cycle(m) >= 2 * CHECKS_BACK else 0
 
 
 def shifts_per_glance(m: Rhythmic) -> int:
@@ -108,10 +111,13 @@ def judge(m: Rhythmic, change: int) -> None:
     left = search.checks_left
     if left:
         search.checks_left = left - 1
-        if (left - 1) & (checks_per_comparison(m) - 1) == 0:
+        if (left - 1) & skipped_checks(m) == 0:
             compare_shifts(m, change, left)
     elif search.adrift or (is_odd and m.slots[now.hour].visits > SETTLED_VISITS):
         begin_search(m)
+    search.is_lost = 0
+    if search.checks_left and (search.is_open or lately > larger(LOST_MISFITS * usual, ONE >> 1)):
+        search.is_lost = 1
     failing = 0
     if is_odd and lately > ONE - (ONE >> 3):
         failing = search.failing + 1
@@ -174,6 +180,7 @@ def compare_shifts(m: Rhythmic, change: int, left: int) -> None:
             least = 0  # the clock has the benefit of the doubt, even once it has been overruled
             best = wrapped(phases(m) - first_shift, phases(m))
     if search.is_open and least < own - (own >> 5):
+        now.has_shifted = 1
         search.shift = wrapped(search.shift + best, phases(m))
         ticks = (best << m.week_shift) * m.slot_ticks
         now.moment = wrapped(now.moment + ticks, season_ticks(m))

@@ -92,6 +92,10 @@ def phases(m: Rhythmic) -> int:
     return (m.week_slots or m.cycle) if has_phases(m.cycle) else 0
 
 
+def is_lost(m: Rhythmic) -> int:
+    return m.search[0].is_lost if phases(m) else 0
+
+
 def season_ticks(m: Rhythmic) -> int:
     return m.season * m.slot_ticks
 
@@ -119,6 +123,7 @@ def fields(m: Rhythmic) -> list[Field]:
         bounded("behind", SWING_LIMIT),  # the last hours' moves less the pace, summed
         bounded("usually_behind", MEAN_LIMIT),  # the mean size of that, Q4
         Lane("has_stopped", 0, 1),
+        Lane("has_shifted", 0, 1),  # the level was found in another phase
         bounded("usual", SWING_LIMIT, held),  # the slot as it was before its reading
         bounded("weekly", SWING_LIMIT, held),
         bounded("lately", SWING_LIMIT, held),
@@ -146,6 +151,7 @@ def fields(m: Rhythmic) -> list[Field]:
             Lane("is_open", 0, 1),  # the search takes the best shift on any evidence
             Lane("checks_left", 0, MOST_CHECKS),
             Lane("failing", 0, MOST_CHECKS),  # checks in a row at which the rhythm was no help
+            Lane("is_lost", 0, 1),  # the phase is in such doubt that nothing lasting is learned
             Lane("shift", 0, phases(m) - 1),  # that the search has made so far
             Lane("slots", 0, 255),
             Lane("filling", 0, CHECKS_BACK),  # checks until `checked` holds readings that far back
