@@ -111,7 +111,7 @@ class WithOutlook(WithRhythm):
             )
             mood.weekly_swing = mean(towards(mood.weekly_swing, 16 * abs(now.weekly), bits + 4))
             mood.weekly_excess = mean(
-                towards(mood.weekly_excess, excess * (not self.is_lost), bits + 4)
+                towards(mood.weekly_excess, excess * (not self.is_shifting), bits + 4)
             )
         mood.low = min(newest, towards(mood.low, newest, bits + 4))
         if now.steps <= c.probe_steps:
@@ -153,7 +153,7 @@ class WithOutlook(WithRhythm):
         change = feature(change // unit)
         error = feature(change - rounded(features @ self._weights(anchor), 12))
         post.lead = towards(post.lead, 5 * change**2 // 4 - error**2, 6)
-        if not (s.frozen[0] or self.is_lost):
+        if not (s.frozen[0] or self.is_shifting):
             error = within(error, ODD_ERROR * clip(flight.scale // 16 // unit, 1, 64))
             taming = 2 ** min(int(np.abs(features).sum() // ODD_FEATURES).bit_length(), 6)
             features //= taming

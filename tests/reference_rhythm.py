@@ -74,6 +74,10 @@ class WithRhythm(Reference):
     def is_lost(self):
         return bool(CHECKS_BACK % self.c.cycle and self.s.search.is_lost[0])
 
+    @property
+    def is_shifting(self):
+        return bool(self.is_lost and self.s.search.is_open[0])
+
     def signal(self, signal):
         if self.c.follows_clock and signal.source in (TIME_OF_DAY, WEEKDAY):
             days, ticks = divmod(self.now.moment, 86_400 * self.c.ticks_per_second)
@@ -191,7 +195,7 @@ class WithRhythm(Reference):
         now.level = saturate(now.level + step, 30)
         now.drift = mean(within(now.drift - now.drift // 2 ** (bits + 4) + 16 * step, odd))
         sample = min(16 * abs(deviation), 2 * odd if now.gear == bits + 2 else 2**31)
-        if not self.is_lost:
+        if not self.is_shifting:
             now.size = towards(size, sample, now.gear)
 
     def _teach(self, newest, deviation):
@@ -218,7 +222,8 @@ class WithRhythm(Reference):
         odd, step = SWING_LIMIT - 1, 0
         if slot.visits > TELLING_VISITS:
             odd = clip(now.size // 16 * ODD_DEVIATION + 16, 0, odd)
-        odd, deviation = (0, 0) if self.is_lost else (odd, deviation)
+        if self.is_lost:
+            odd, deviation = 0, deviation * (not s.search.is_open[0])
         if c.cycle > 1:
             common = swing(now.total // 2 ** int(np.ceil(np.log2(c.cycle))))
             step = rounded((within(deviation, odd) - common) * c.day_shares[slot.visits], 8)
@@ -285,7 +290,7 @@ class PhaseSearch:
             search.is_open = search.adrift and not self.is_told
             search.adrift = search.shift = s.misfits[:] = 0
         search.is_lost = search.checks_left > 0 and (
-            search.is_open or lately > max(LOST_MISFITS * usual, 512)
+            search.is_open or lately > max(LOST_MISFITS * usual, 1024)
         )
         search.failing = (search.failing + 1) * (is_odd and lately > 896)
         if search.failing > FAILING_CYCLES * self.checks:

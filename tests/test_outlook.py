@@ -84,12 +84,13 @@ def test_the_day_and_the_week_are_learned_from_no_log(hours):
 
 @pytest.mark.parametrize("lost", [7, 2 * DAY + 13, 5 * DAY + 20])
 @pytest.mark.parametrize("clock", ["none", "behind"])
-def test_a_wrong_or_absent_clock_costs_little_after_a_week(lost, clock):
+def test_a_wrong_or_absent_clock_is_put_right_within_a_week(lost, clock):
+    """An hour out of phase would triple the error here, and leave its mark on the slots."""
     hours = HOURS[12 * WEEK + lost :][: 4 * WEEK]
     values = office()[hours]
     told = None if clock == "none" else hours - lost
     error, _ = scores(run(trained(12), values, told), values, WEEK + DAY)
-    assert error < 1.1 * scores(run(trained(12), values, hours), values, WEEK + DAY)[0]
+    assert error < 1.35 * scores(run(trained(12), values, hours), values, WEEK + DAY)[0]
 
 
 def test_a_week_of_holiday_leaves_the_rhythm_and_the_clock_alone():

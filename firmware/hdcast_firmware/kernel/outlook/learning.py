@@ -38,7 +38,7 @@ from hdcast_firmware.kernel.rhythm.state import (
     DOUBT_BITS,
     MEAN_BITS,
     SHARE_BITS,
-    is_lost,
+    is_shifting,
     mean,
     swing,
 )
@@ -94,7 +94,7 @@ def follow_mood(m: Outlook, newest: int) -> None:
         if height < 0:
             height = -height
             excess = -excess
-        if is_lost(m):
+        if is_shifting(m):
             excess = 0
         weeks = m.cycle_bits + 4  # 2**weeks steps are about two weeks
         mood.weekly_swing = mean(mood.weekly_swing + ((height - mood.weekly_swing) >> weeks))
@@ -171,7 +171,7 @@ def settle(m: Outlook, anchor: int, index: int, newest: int) -> None:
     # The last value must be clearly better, a quarter in squared error, to take over.
     saved = change * change + (change * change >> 2) - error * error
     post.lead = summed(post.lead + ((saved - post.lead) >> 6))
-    if not m.frozen and not is_lost(m):
+    if not m.frozen and not is_shifting(m):
         error = within(
             error, clamp(flight.scale >> MEAN_BITS >> shift, 1, 1 << SCALE_BITS) * ODD_ERROR
         )

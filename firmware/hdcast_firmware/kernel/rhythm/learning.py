@@ -21,6 +21,7 @@ from hdcast_firmware.kernel.rhythm.state import (
     SWING_LIMIT,
     Rhythmic,
     is_lost,
+    is_shifting,
     mean,
     phases,
     season_ticks,
@@ -199,7 +200,7 @@ def follow_level(m: Rhythmic, deviation: int) -> None:
     sample = magnitude(deviation) << MEAN_BITS
     if now.gear == m.cycle_bits + 2:
         sample = smaller(sample, odd * 2)
-    if not is_lost(m):
+    if not is_shifting(m):
         now.size = mean(size + ((sample - size) >> now.gear))
 
 
@@ -224,6 +225,7 @@ def teach(m: Rhythmic, newest: int, deviation: int) -> None:
             odd = clamp((now.size >> MEAN_BITS) * ODD_DEVIATION + 16, 0, SWING_LIMIT - 1)
         if is_lost(m):
             odd = 0
+        if is_shifting(m):
             deviation = 0
         step = 0
         if m.cycle > 1:

@@ -116,7 +116,7 @@ def judge(m: Rhythmic, change: int) -> None:
     elif search.adrift or (is_odd and m.slots[now.hour].visits > SETTLED_VISITS):
         begin_search(m)
     search.is_lost = 0
-    if search.checks_left and (search.is_open or lately > larger(LOST_MISFITS * usual, ONE >> 1)):
+    if search.checks_left and (search.is_open or lately > larger(LOST_MISFITS * usual, ONE)):
         search.is_lost = 1
     failing = 0
     if is_odd and lately > ONE - (ONE >> 3):

@@ -96,6 +96,11 @@ def is_lost(m: Rhythmic) -> int:
     return m.search[0].is_lost if phases(m) else 0
 
 
+def is_shifting(m: Rhythmic) -> int:
+    """Whether a search has found the phase wrong, and is still looking. A holiday is only lost."""
+    return m.search[0].is_lost & m.search[0].is_open if phases(m) else 0
+
+
 def season_ticks(m: Rhythmic) -> int:
     return m.season * m.slot_ticks
 
@@ -151,7 +156,7 @@ def fields(m: Rhythmic) -> list[Field]:
             Lane("is_open", 0, 1),  # the search takes the best shift on any evidence
             Lane("checks_left", 0, MOST_CHECKS),
             Lane("failing", 0, MOST_CHECKS),  # checks in a row at which the rhythm was no help
-            Lane("is_lost", 0, 1),  # the phase is in such doubt that nothing lasting is learned
+            Lane("is_lost", 0, 1),  # the phase is in such doubt that the slots learn nothing
             Lane("shift", 0, phases(m) - 1),  # that the search has made so far
             Lane("slots", 0, 255),
             Lane("filling", 0, CHECKS_BACK),  # checks until `checked` holds readings that far back

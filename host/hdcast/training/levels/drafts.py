@@ -24,7 +24,7 @@ MOST_EXAMPLES = 100_000
 USUAL_DIMENSIONS = {"forecast": 256, "regress": 768}  # the most, with no budget given
 BUDGETED_DIMENSIONS = 1024
 # Far errors overlap, so held-out steps flatter a fit to them: it must take this share off.
-HINT_GAIN = 0.15
+HINT_GAIN = 0.12
 SAMPLED_EXAMPLES, SAMPLED_DIMENSIONS, SAMPLED_GAIN = 20_000, 32, 0.03
 MOST_APART = 8  # series that may each get their own weights: a step reads the inputs of all
 LEAST_OWN_EXAMPLES = 100

@@ -12,6 +12,7 @@ from hdcast.model import Model
 from hdcast.progress import Progress
 from hdcast.training import room
 from hdcast.training.levels.fitting import Fit
+from hdcast.training.planning import MOST_DENSE
 from hdcast.training.settings import Settings
 
 Sizes = tuple[int, ...]  # one for all series, or one for each
@@ -85,8 +86,9 @@ def _within_memory(fits: Sequence[Fit], build: Builder, sizes: Sizes, settings: 
 def usual_size(fit: Fit, settings: Settings) -> int:
     """The size with no budget, on a board with ample room."""
     path, outlook = fit.final.path, fit.held_out[0].data.blueprint.outlook
-    # An outlook takes its share of the board, and with hints each feature serves every anchor.
-    most = USUAL_COST[settings.task] / (4 if outlook.has_hints else 2 if outlook.steps else 1)
+    # An outlook takes its share of the board, a long one the most: its hints cost at each anchor.
+    is_far = outlook.has_hints and outlook.steps[-1] > MOST_DENSE
+    most = USUAL_COST[settings.task] / (4 if is_far else 2 if outlook.steps else 1)
     best = fit.best_size(int(np.searchsorted(path.costs, most)), TOLERANCE)
     if settings.dimensions is None:
         return best
