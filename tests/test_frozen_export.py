@@ -17,6 +17,7 @@ from hdcast.cost import footprint
 from hdcast.model.rhythm import Rhythm
 from hdcast.run.emulator.bare import emulate
 from hdcast.run.simulator import Simulator
+from hdcast_codegen import forest
 from hdcast_firmware.kernel.frame import FROZEN_AT
 from trials.samples import series_log
 
@@ -97,7 +98,9 @@ def test_the_learner_and_its_state_are_gone(model):
     ],
     ids=["plain", "long history", "times, inputs and series", "rhythm"],
 )
-def test_comparisons_give_what_the_masks_do(shape, form):
+def test_comparisons_give_what_the_masks_do(shape, form, monkeypatch):
+    if shape.window > forest.LONGEST_MIRRORED:  # let the channels' rings be too long as well
+        monkeypatch.setattr(forest, "LONGEST_MIRRORED", 1)
     model, random = with_trees(random_model(shape)), np.random.default_rng(4)
     _, model = having_run(model, calm_rows(model, random, 50))
     rows = np.concatenate([kind(model, random, 150) for kind in (calm_rows, hostile_rows)])

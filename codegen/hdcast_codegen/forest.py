@@ -146,7 +146,6 @@ def _is_suited(program: Program, state: Words) -> bool:
         and shape.forecasts
         and (shape.near, shape.weight_sets, shape.anchors) == (1, 1, 0)
         and shape.words <= MOST_WORDS
-        and all(channel.size <= LONGEST_MIRRORED for channel in shape.channels)
         and program.view(state, "merits", "lead")[0] <= 0
     )
 

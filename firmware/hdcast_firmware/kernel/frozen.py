@@ -69,10 +69,17 @@ def remember_signals(m: Frozen) -> None:
         remember(m, m.signals, channel, history.read(m, channel, newest))
 
 
+def tested(m: Frozen, split: Split, rings: Sequence[Array]) -> int:
+    channel = m.channels[split.channel]
+    if channel.copies == 1:
+        return history.recall(m, m.signals, channel, split.lag)
+    return rings[split.channel][split.lag]
+
+
 def descend(m: Frozen, branch: Branch, rings: Sequence[Array], total: int) -> int:
     total += branch.weight
     for split in branch.splits:
-        if rings[split.channel][split.lag] < split.threshold:
+        if tested(m, split, rings) < split.threshold:
             total = descend(m, split.below, rings, total)
         else:
             total = descend(m, split.reached, rings, total)
