@@ -208,7 +208,10 @@ class Reference:
             s.doubted[0] = 0
             return doubted if is_believed else 0
         s.doubted[0] = min(doubted + 1, 16)
-        if doubted >= patience[kind] or (kind == 2 and given != s.suspect[0]):
+        allowed = patience[kind]
+        if kind == 2 and given != s.suspect[0]:
+            allowed = patience[int(reading < expected)] * is_far
+        if doubted >= allowed:
             if given != s.suspect[0] or doubted >= patience[2]:
                 s.verdicts[kind], s.doubted[0] = min(s.verdicts[kind] + 2, 4), 0
             return 0 if is_believed else s.replaced[0]

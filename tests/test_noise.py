@@ -3,6 +3,10 @@ import pytest
 
 from hdcast.errors import HdcastError
 from hdcast.evaluation.noise import add_noise
+from hdcast.run.simulator import Simulator
+from hdcast.training import Settings, train
+from hdcast_firmware.kernel.frame import IS_SPIKE, STATUS
+from trials.samples import series_log
 
 UNIT = np.linspace(0, 1, 20_000)
 SPECS = ["gaussian:0.3", "poisson:0.3", "missing:0.3"]
@@ -52,3 +56,13 @@ def test_gaps_and_the_callers_array_are_left_alone(spec):
 def test_a_bad_spec_is_named(spec):
     with pytest.raises(HdcastError, match=repr(spec)):
         add_noise(UNIT, spec)
+
+
+def test_a_known_glitch_does_not_let_in_the_spike_after_it():
+    noise = np.random.default_rng(0).normal(0, 0.02, 3000)
+    values = np.sin(np.arange(3000) / 20) + noise + np.random.default_rng(1).poisson(0.3, 3000)
+    values[-40:] = np.sin(np.arange(2960, 3000) / 20)
+    values[-20], values[-3:] = 9, (9, 8, 7)
+    log = series_log(values[:, None])
+    model = train(log.take(slice(2000)), Settings())
+    assert (Simulator(model).run(model.rows(log))[-3:, STATUS] & IS_SPIKE).all()

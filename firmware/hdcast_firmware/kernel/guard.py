@@ -102,13 +102,18 @@ def follow_up(m: Frame, suspected: int) -> int:
         is_back = 1
     else:
         ruling = REFUSE
+    patience = m.guard[PATIENCE + kind]
+    if kind == RECURRING and given != m.suspect:
+        patience = 0  # it was no stuck sensor, though it may be one spike after another
+        if suspected != NO_SUSPECT:
+            patience = m.guard[PATIENCE + suspected]
     verdict = m.verdicts[kind]
     m.doubted = clamp(doubted + 1, 0, MOST_PATIENCE)
     if is_back:
         verdict -= 1
         m.glitch = m.suspect
         m.doubted = 0
-    elif doubted >= m.guard[PATIENCE + kind] or (kind == RECURRING and given != m.suspect):
+    elif doubted >= patience:
         if m.refused:
             ruling = m.replaced
         # A value that repeats exactly may be a stuck sensor's, so its verdict waits longer.
