@@ -131,6 +131,7 @@ def weighted_move(m: Outlook, anchor: int, features: Array, shift: int) -> int:
         value = feature(m.anchor_terms[index] >> shift)
         features[index] = value
         total += value * (weights[index].weight >> STORED_BITS)
+    # Two fractional bits are kept until the features' shift is undone.
     return term((clamp(total >> (WEIGHT_BITS - 2), -(1 << 15), (1 << 15) - 1) << shift) >> 2)
 
 
@@ -138,10 +139,11 @@ def line_weights(m: Outlook, gain: int, weekly_gain: int) -> list[int]:
     """How much of the usual, the latest and the weekly readings to draw, Q7. Gains are Q6."""
     weights = m.anchor_weights[m.shape_anchor * TERMS :]
     coarse = STORED_BITS + WEIGHT_BITS - LINE_BITS
-    swung = (weights[SWING].weight >> coarse) * gain >> 6
+    swung = (weights[SWING].weight >> coarse) * gain >> 6  # the gains are Q6
     weekly_swung = (weights[WEEKLY_SWING].weight >> coarse) * weekly_gain >> 6
     usual = (weights[USUAL].weight >> coarse) + swung
     lately = weights[LATELY].weight >> coarse
+    # The swing counts half of the weekly remainder.
     weekly = (weights[WEEKLY].weight >> coarse) + (swung >> 1) + weekly_swung
     most = 2 * LINE - 1
     if m.posts[m.shape_anchor].lead < 0:
@@ -276,6 +278,7 @@ def side_of(m: Outlook, anchor: int, side: int, error: int, unrest: int) -> tupl
     parts = m.parts[(part_set(anchor) * 2 + side) * PARTS :]
     coarse = PART_BITS - LINE_BITS
     steady = error * (parts[STEADY] >> coarse) + lean(m, side, error) * (parts[LEAN] >> coarse)
+    # The unrest is Q6.
     by_doubt = (parts[DOUBT] >> coarse) + ((parts[DOUBT_LATELY] >> coarse) * unrest >> 6)
     base = steady >> LINE_BITS
     slope = clamp(error * by_doubt >> LINE_BITS, 0, (1 << 20) - 1)
@@ -291,6 +294,7 @@ def lean(m: Outlook, side: int, error: int) -> int:
 
 
 def reach(side: tuple[int, ...], doubt: int, height: int, room: int, ramp: int, least: int) -> int:
+    # The doubt is Q6, and so are the gains.
     own = clamp(side[0] + (side[1] * doubt >> 6), 0, (1 << 23) - 1) * ramp >> LINE_BITS
     return larger(own + ((side[2] * height + side[3] * room) >> 6), least)
 
@@ -351,11 +355,11 @@ def draw(
                 parts = m.features_flying[index * FLIGHT_FEATURES + TERMS :]
                 unit = feature(error >> shift)
                 parts[STEADY] = unit
-                parts[DOUBT] = feature(unit * doubt >> 6)
-                parts[DOUBT_LATELY] = feature(parts[DOUBT] * unrest >> 6)
-                parts[HEIGHT] = feature(height >> 2 >> shift)
+                parts[DOUBT] = feature(unit * doubt >> 6)  # the doubt is Q6
+                parts[DOUBT_LATELY] = feature(parts[DOUBT] * unrest >> 6)  # The unrest is Q6.
+                parts[HEIGHT] = feature(height >> 2 >> shift)  # a quarter
                 for side, room in enumerate((room_above, room_below)):
-                    parts[ROOM + 2 * side] = feature(room >> 1 >> shift)
+                    parts[ROOM + 2 * side] = feature(room >> 1 >> shift)  # a half
                     parts[LEAN + 2 * side] = feature(lean(m, side, error) >> shift)
             break
 

@@ -80,6 +80,7 @@ def follow_mood(m: Outlook, newest: int) -> None:
     deviation = now.deviation << MEAN_BITS
     mood.recent = mean(mood.recent + ((deviation - mood.recent) >> hours))
     if m.cycle > 1:
+        # With half of the weekly remainder.
         height = ((now.usual + (now.weekly >> 1)) << MEAN_BITS) - mood.middle
         mood.middle = mean(mood.middle + (height >> (m.cycle_bits + 1)))
         excess = deviation - now.lasting
@@ -131,7 +132,7 @@ def settle_flights(m: Outlook, newest: int) -> None:
             late = ((m.mood[0].step - m.flying[index].made_at) & STEP_MASK) - steps
             if late < 0:
                 break
-            if late <= steps >> 3:
+            if late <= steps >> 3:  # an eighth of its steps
                 due = index
             post.flying = flying - 1
             oldest = post.oldest + 1
@@ -157,7 +158,7 @@ def settle(m: Outlook, anchor: int, index: int, newest: int) -> None:
     post.error = usual
     post.change = error_mean(post.change + ((magnitude(change) - post.change) >> rate))
     before = m.posts[larger(anchor - 1, 0)].error
-    post.ramp = clamp(ratio(before, usual + 1) << 1, 0, 128)
+    post.ramp = clamp(ratio(before, usual + 1) << 1, 0, 128)  # Q6 to Q7
 
     weights = m.anchor_weights[anchor * TERMS :]
     total = 1 << (WEIGHT_BITS - 1)
@@ -170,7 +171,7 @@ def settle(m: Outlook, anchor: int, index: int, newest: int) -> None:
     error = feature(change - (total >> WEIGHT_BITS))
     # The last value must be clearly better, a quarter in squared error, to take over.
     saved = change * change + (change * change >> 2) - error * error
-    post.lead = summed(post.lead + ((saved - post.lead) >> 6))
+    post.lead = summed(post.lead + ((saved - post.lead) >> 6))  # a moving mean over 64
     if not m.frozen and not is_shifting(m):
         error = within(
             error, clamp(flight.scale >> MEAN_BITS >> shift, 1, 1 << SCALE_BITS) * ODD_ERROR
@@ -220,7 +221,7 @@ def adjust_interval(m: Outlook, anchor: int, flight: Any, features: Array, exper
         for part in range(PARTS):
             pull = clamp(part_feature(features, part, side) * push >> 10, -8192, 8191)  # Q10
             size = parts[part] + (1 << PART_BITS) // 4
-            step = shift_to_nearest((size >> 4) * pull >> rate, 6)
+            step = shift_to_nearest((size >> 4) * pull >> rate, 6)  # Q14 times Q10, to Q18
             parts[part] = clamp(parts[part] + step, 0, PART_MAX)
     mood.aim = clamp(aim, 0, 1 << MISS_BITS)
 

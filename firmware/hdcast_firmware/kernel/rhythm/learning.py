@@ -140,6 +140,7 @@ def follow_pace(m: Rhythmic, whole_move: int) -> None:
             now.trend = 0
             # Within its first cycle, any morning looks like a trend. With no stir, the pace is only
             # what rounding down has left.
+            # three quarters of the stir
             if magnitude(pace) > stir - (stir >> 2) and gear > m.cycle_bits and stir > 0:
                 trend += follow_trend(
                     m, clamp(pace >> PACE_BITS, -MOVE_LIMIT, MOVE_LIMIT - 1), move
@@ -159,7 +160,7 @@ def follow_trend(m: Rhythmic, pace: int, move: int) -> int:
     overshoot = 0
     if not m.replaced:
         # A flow that has stopped falls 2**hours steps behind, which makes this twice its pace.
-        lag = behind * -(pace >> 31 | 1) >> (hours - 1)
+        lag = behind * -(pace >> 31 | 1) >> (hours - 1)  # by the pace's sign
         if lag < magnitude(pace) >> 1:
             now.has_stopped = 0
         if not now.has_stopped:

@@ -99,6 +99,7 @@ def judge(m: Rhythmic, change: int) -> None:
     search = m.search[0]
     now = m.rhythm[0]
     own = misfit(m, daily_misfit(m, change, now.hour), now.slot >> m.week_shift)
+    # Moving means over 32 checks.
     search.misfit = mean(search.misfit + (((own << MEAN_BITS) - search.misfit) >> 5))
     flat = search.flat_misfit
     flat += ((magnitude(change) << MEAN_BITS) - flat) >> 5
@@ -106,6 +107,7 @@ def judge(m: Rhythmic, change: int) -> None:
     lately = ratio(search.misfit, flat + 64) << (DOUBT_BITS - 6)
     usual = search.usual_ratio
     is_odd = 0
+    # Well above the usual ratio, by eighths, or twice as bad as no rhythm.
     if lately > usual + (usual >> 2) + (usual >> 3) + (ONE >> 3) or lately > 2 * ONE:
         is_odd = 1
     left = search.checks_left
@@ -119,7 +121,7 @@ def judge(m: Rhythmic, change: int) -> None:
     if search.checks_left and (search.is_open or lately > larger(LOST_MISFITS * usual, ONE)):
         search.is_lost = 1
     failing = 0
-    if is_odd and lately > ONE - (ONE >> 3):
+    if is_odd and lately > ONE - (ONE >> 3):  # seven eighths
         failing = search.failing + 1
         if failing > FAILING_CYCLES * checks_per_cycle(m):
             failing = 0
@@ -163,7 +165,7 @@ def compare_shifts(m: Rhythmic, change: int, left: int) -> None:
                 further = cycles * in_a_cycle + part
                 own = misfit(m, excess, wrapped(first_slot + further, phases(m)))
                 shift = wrapped(first_shift + further, phases(m))
-                total = clamp(m.misfits[shift] + (own >> 2), 0, SCORE_MAX)
+                total = clamp(m.misfits[shift] + (own >> 2), 0, SCORE_MAX)  # quartered, to fit
                 m.misfits[shift] = total
                 if total < least or (total == least and further < best):
                     least = total
@@ -176,10 +178,10 @@ def compare_shifts(m: Rhythmic, change: int, left: int) -> None:
         weigh_evidence(m, left, least, least_on_time, own)
     if m.follows_clock and m.clock != NO_CLOCK:
         began_on_time = first_shift * (m.slot_ticks << m.week_shift)
-        if now.offset == began_on_time and least > (m.misfits[0] >> 2) * 3:
+        if now.offset == began_on_time and least > (m.misfits[0] >> 2) * 3:  # three quarters
             least = 0  # the clock has the benefit of the doubt, even once it has been overruled
             best = wrapped(phases(m) - first_shift, phases(m))
-    if search.is_open and least < own - (own >> 5):
+    if search.is_open and least < own - (own >> 5):  # better by a 32nd
         now.has_shifted = 1
         search.shift = wrapped(search.shift + best, phases(m))
         ticks = (best << m.week_shift) * m.slot_ticks
@@ -210,6 +212,7 @@ def weigh_evidence(m: Rhythmic, left: int, least: int, least_on_time: int, own: 
         search.checks_left = SEARCH_CYCLES * cycle
         if shifts_per_glance(m) > 1:
             score_shifts_between(m)
+    # Not better by an eighth.
     elif left <= (SEARCH_CYCLES - 2) * cycle and least > own - (own >> 3):
         search.checks_left = 0
 
