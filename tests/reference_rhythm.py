@@ -283,12 +283,13 @@ class PhaseSearch:
         if left:
             search.checks_left -= 1
             if self.checks < 2 * CHECKS_BACK or left % 4 in (1, 2):
+                search.flat_total = min(search.flat_total + abs(change) // 4, SCORE_MAX)
                 self._compare(misfits, left)
         elif search.adrift or (is_odd and is_settled):
             if not (search.adrift and self.is_told):
                 search.checks_left = SEARCH_CYCLES * self.checks
             search.is_open = search.adrift and not self.is_told
-            search.adrift = search.shift = s.misfits[:] = 0
+            search.adrift = search.flat_total = search.shift = s.misfits[:] = 0
         search.is_lost = search.checks_left > 0 and (
             search.is_open or lately > max(LOST_MISFITS * usual, 1024)
         )
@@ -319,7 +320,8 @@ class PhaseSearch:
             eighths = max(shares, default=0) + 2 * (
                 left == 1 and (s.clock[0] == NO_CLOCK or now.offset > 0)
             )
-            if totals[best] < (totals[0] if left == 1 else on_time) // 8 * eighths:
+            rival = (totals[0] if left == 1 else on_time) // 8 * eighths
+            if totals[best] < min(rival, search.flat_total):
                 search.is_open, search.checks_left = 1, SEARCH_CYCLES * self.checks
                 s.misfits[:] = np.roll(s.misfits[::glance].repeat(glance), -(glance // 2))
             elif searched >= 2 * self.checks and totals[best] > totals[0] - totals[0] // 8:
@@ -328,6 +330,7 @@ class PhaseSearch:
         began_on_time = self.is_told and now.offset == slots[search.shift] * c.slot_ticks
         if began_on_time and least > s.misfits[0] // 4 * 3:
             least, best = 0, -search.shift % len(totals)
+            search.checks_left *= not search.is_open
         if search.is_open and least < totals[0] - totals[0] // 32:
             now.has_shifted = 1
             search.shift = (search.shift + best) % len(totals)

@@ -143,6 +143,7 @@ def begin_search(m: Rhythmic) -> None:
     else:
         search.checks_left = SEARCH_CYCLES * checks_per_cycle(m)
     search.adrift = 0
+    search.flat_total = 0
     search.shift = 0
     for shift in range(phases(m)):
         m.misfits[shift] = 0
@@ -173,6 +174,7 @@ def compare_shifts(m: Rhythmic, change: int, left: int) -> None:
         if part == 0:
             least_on_time = least
         hour = wrapped(hour + (1 << m.week_shift), m.cycle)
+    search.flat_total = clamp(search.flat_total + (magnitude(change) >> 2), 0, SCORE_MAX)
     own = m.misfits[search.shift]
     if not search.is_open:
         weigh_evidence(m, left, least, least_on_time, own)
@@ -181,6 +183,8 @@ def compare_shifts(m: Rhythmic, change: int, left: int) -> None:
         if now.offset == began_on_time and least > (m.misfits[0] >> 2) * 3:  # three quarters
             least = 0  # the clock has the benefit of the doubt, even once it has been overruled
             best = wrapped(phases(m) - first_shift, phases(m))
+            if search.is_open:
+                search.checks_left = 0
     if search.is_open and least < own - (own >> 5):  # better by a 32nd
         now.has_shifted = 1
         search.shift = wrapped(search.shift + best, phases(m))
@@ -207,7 +211,8 @@ def weigh_evidence(m: Rhythmic, left: int, least: int, least_on_time: int, own: 
         rival = own
         if m.clock == NO_CLOCK or m.rhythm[0].offset:
             eighths += 2  # nothing vouches for the present phase
-    if least < (rival >> 3) * eighths:
+    # While readings are flat, as in a shutdown, the best shift is only the flattest.
+    if least < (rival >> 3) * eighths and least < search.flat_total:
         search.is_open = 1
         search.checks_left = SEARCH_CYCLES * cycle
         if shifts_per_glance(m) > 1:

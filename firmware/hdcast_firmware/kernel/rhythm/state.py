@@ -157,6 +157,7 @@ def fields(m: Rhythmic) -> list[Field]:
             Lane("checks_left", 0, MOST_CHECKS),
             Lane("failing", 0, MOST_CHECKS),  # checks in a row at which the rhythm was no help
             Lane("is_lost", 0, 1),  # the phase is in such doubt that the slots learn nothing
+            Lane("flat_total", 0, SCORE_MAX),  # what `misfits` would hold for no rhythm
             Lane("shift", 0, phases(m) - 1),  # that the search has made so far
             Lane("slots", 0, 255),
             Lane("filling", 0, CHECKS_BACK),  # checks until `checked` holds readings that far back
