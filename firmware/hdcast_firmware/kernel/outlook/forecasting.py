@@ -201,6 +201,7 @@ def over_doubt(m: Outlook, value: int) -> int:
 
 def carried_deviation(m: Outlook) -> int:
     """The last hours' deviation, as it would be in a slot of usual doubt."""
+    # Halved to fit, so the Q6 ratio drops one bit less.
     carried = (m.mood[0].recent >> (MEAN_BITS + 1)) * over_doubt(m, 1 << DOUBT_BITS) >> 5
     return clamp(carried, -(1 << 21), (1 << 21) - 1)
 
@@ -214,6 +215,7 @@ def set_terms_ahead(
     m.anchor_terms[USUAL] = term(change + now.trend * m.anchor_steps[anchor])
     m.anchor_terms[LATELY] = slot.lately
     m.anchor_terms[WEEKLY] = weekly
+    # The gains are Q6, and so is the doubt here.
     m.anchor_terms[SWING] = (change + ((weekly - now.weekly) >> 1)) * gains[0] >> 6
     m.anchor_terms[WEEKLY_SWING] = (weekly - now.weekly) * gains[1] >> 6
     m.anchor_terms[CARRIED] = term(carried * (slot.doubt >> (DOUBT_BITS - 6)) >> 6)
