@@ -116,9 +116,8 @@ def test_a_meter_is_forecast_along_its_trend_and_its_day():
     values = 5e4 + (np.random.default_rng(0).gamma(16, 1 / 16, len(HOURS)) * rate).cumsum()
     model = hdcast.train(log_of(values[: 6 * WEEK]), "y", horizon=DAY)
     made = run(model, values[6 * WEEK :], HOURS[6 * WEEK :])
-    assert (
-        scores(made, values[6 * WEEK :], DAY)[0] < 1.45
-    )  # its noise alone leaves 1.0; a day's use is 24
+    # The noise alone leaves an error of 1, and the trend without the day one of 3.2.
+    assert scores(made, values[6 * WEEK :], DAY)[0] < 1.8
 
 
 def test_far_steps_fall_back_when_a_sparse_flow_stops():

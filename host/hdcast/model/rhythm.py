@@ -87,13 +87,13 @@ class Rhythm(NamedTuple):
     def without_week(self) -> "Rhythm":
         return self._replace(week_slots=0, week_shift=0, uses_week=False)
 
-    def tables(self, horizon: int, day_memory: int = DAY_MEMORY) -> dict[str, NDArray[Any]]:
+    def tables(self, horizon: int) -> dict[str, NDArray[Any]]:
         if not self.cycle:
             return {}
         visits = np.arange(MOST_VISITS + 1)
         slots = np.rint(np.arange(1, horizon + 1) * self.beat / self.slot_ticks).astype(int)
         tables = {
-            "day_shares": (1 << SHARE_BITS) // np.minimum(visits + 1, day_memory),
+            "day_shares": (1 << SHARE_BITS) // np.minimum(visits + 1, DAY_MEMORY),
             "week_shares": (1 << SHARE_BITS) // np.clip((visits + 6) // 7, 1, WEEK_MEMORY),
             "slots_ahead": slots % self.season,
             "hours_ahead": slots % self.cycle,

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from hdcast.model import Input, Model, Scale
 from hdcast.model.codes import code_table, numeric_codes
-from hdcast.model.rhythm import DAY_MEMORY, Rhythm
+from hdcast.model.rhythm import Rhythm
 from hdcast.training.outlooks import Outlook
 from hdcast_codegen.program import Program, Words
 from hdcast_firmware.kernel import frame
-from hdcast_firmware.kernel.rhythm.state import MOST_VISITS
 from hdcast_firmware.kernel.scaling import zoom_wait
 from hdcast_firmware.kernel.tracking import SAVING_BITS
 
@@ -226,9 +225,7 @@ class Blueprint:
         own_tables |= self._series_tables(guard, codes)
         outlook, outlook_tables = self.outlook.parts(self.rhythm, len(self.scales))
         shared |= self.rhythm._asdict() | outlook
-        # A core alone follows recent days by its lags, and is better served by steadier slots.
-        memory = DAY_MEMORY if self.outlook.steps else MOST_VISITS
-        own_tables |= self.rhythm.tables(self.horizon, memory) | outlook_tables
+        own_tables |= self.rhythm.tables(self.horizon) | outlook_tables
         program = Program(core, {**shared, **constants}, {**own_tables, **tables})
         state = program.initial_state()
         self.outlook.begin(program, state, self.rhythm, errors.interval[0] / 2, not self.is_cold)

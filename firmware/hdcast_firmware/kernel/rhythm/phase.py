@@ -32,7 +32,7 @@ from hdcast_firmware.kernel.rhythm.state import (
 
 RELEARNING_VISITS = 16
 LOST_MISFITS = 3  # times the usual
-FAILING_CYCLES = 16  # for which a rhythm may fail before it is given up: longer than a holiday
+FAILING_CYCLES = 14  # for which a rhythm may fail before it is given up: longer than a holiday
 USUAL_BITS = 9  # the usual fit is the mean of 2**9 checks
 CONVINCING_EIGHTHS = ((1, 3), (2, 4), (3, 5))  # by cycles searched: of the misfit
 SEARCH_CYCLES = 7
