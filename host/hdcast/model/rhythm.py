@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdcast.model.model import Model
+from hdcast_firmware.kernel.clock import DAY_SECONDS
 from hdcast_firmware.kernel.rhythm.state import MOST_VISITS, SHARE_BITS
 
-DAY_SECONDS = 86_400
 MOST_SLOTS = 288  # in a cycle: five minutes each, in a day
 MOST_WEEK_SLOTS = 672
 SHORTEST_PERIOD = 30  # seconds; with faster readings, a horizon is too short for the day to matter
